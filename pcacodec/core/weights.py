@@ -1,0 +1,50 @@
+"""Weights files, found by name and by the hash that a stream records."""
+
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from pcacodec import models
+from pcacodec.errors import WeightsError
+
+SHIPPED = Path(models.__file__).parent
+
+
+@dataclass(frozen=True)
+class Weights:
+    digest: bytes  # four bytes
+    tensors: dict[str, np.ndarray]
+
+
+def load_weights(name: str, folder: Path | None = None, digest: bytes | None = None) -> Weights:
+    """`NAME.safetensors` from `folder`, or else the shipped one. With a digest, whichever `NAME*` file has it."""
+    if folder is not None and not any(Path(folder).glob("*.safetensors")):
+        raise WeightsError(f"{folder} holds no weights (.safetensors files)")
+    folders = [SHIPPED] if folder is None else [Path(folder), SHIPPED]
+    for pattern in [f"{name}.safetensors"] + [f"{name}.*.safetensors"] * (digest is not None):
+        for path in (path for each in folders for path in sorted(each.glob(pattern))):
+            weights = _read(path, path.stat().st_mtime_ns)
+            if digest in (None, weights.digest):
+                return weights
+    wanted = name if digest is None else f"{name} ({digest.hex()})"
+    raise WeightsError(f"the weights {wanted} are not installed: name their folder with --weights")
+
+
+def save_weights(name: str, folder: Path, tensors: dict[str, np.ndarray]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f"{name}.partial"
+    partial.write_bytes(safetensors.numpy.save(tensors))
+    partial.replace(folder / f"{name}.safetensors")
+
+
+@lru_cache(maxsize=16)
+def _read(path: Path, _modified: int) -> Weights:
+    data = path.read_bytes()
+    try:
+        return Weights(zlib.crc32(data).to_bytes(4, "big"), safetensors.numpy.load(data))
+    except safetensors.SafetensorError as error:
+        raise WeightsError(f"{path} is not a weights file: {error}") from error

@@ -1,0 +1,1 @@
+"""Data synthesis and the trainers that make the shipped weights."""
