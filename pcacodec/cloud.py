@@ -1,0 +1,201 @@
+"""The point cloud, and which of its properties are position and colour."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pcacodec.errors import InputError
+
+MAX_PROPERTIES = 1024
+MAX_POINTS = 2**40
+
+COLOUR_NAMES = (("red", "green", "blue"), ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
+PACKED_COLOUR_NAMES = ("rgb", "rgba")
+LAS_SCALES_AT = 131  # in a LAS header: three scales, then three offsets
+
+
+class Source(NamedTuple):
+    """The format of a cloud's file ("ply", "las" or "pcd"), and all that the file said besides its points."""
+
+    format: str = "ply"
+    metadata: bytes = b""
+
+    @property
+    def scale_and_offset(self) -> tuple[np.ndarray, np.ndarray]:
+        """A stored position p lies at p * scale + offset. Only LAS has other values than 1 and 0."""
+        if self.format != "las":
+            return np.ones(3), np.zeros(3)
+        if len(self.metadata) < LAS_SCALES_AT + 48:
+            raise InputError("the cloud's LAS header is cut short")
+        numbers = np.frombuffer(self.metadata, "<f8", 6, LAS_SCALES_AT)
+        return numbers[:3], numbers[3:]
+
+
+class Roles(NamedTuple):
+    """What each property is for. The names are those of `points.view(dtype)`, where packed colour is four bytes."""
+
+    dtype: np.dtype
+    position: tuple[str, ...]
+    colour: tuple[str, ...]  # red, green and blue, or empty
+    others: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class PointCloud:
+    """A structured array of points under their file's own names and types.
+
+    `ordered` says that the order of the points carries meaning, as in an organised PCD.
+    """
+
+    points: np.ndarray
+    source: Source = field(default_factory=Source)
+    ordered: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.points, np.ndarray) or self.points.dtype.names is None or self.points.ndim != 1:
+            raise InputError("points must be a one-dimensional structured array; see PointCloud.from_arrays")
+        self.points = np.ascontiguousarray(self.points, plain_dtype(self.points.dtype))
+        find_roles(self.points.dtype)
+
+    @classmethod
+    def from_arrays(cls, xyz: np.ndarray, rgb: np.ndarray | None = None, **others: np.ndarray) -> "PointCloud":
+        """A cloud of (n, 3) positions, (n, 3) colours and further properties of n values, each in its own type."""
+        columns = _named_columns("xyz", xyz, ("x", "y", "z"))
+        if rgb is not None:
+            columns += _named_columns("rgb", rgb, COLOUR_NAMES[0])
+        columns += [(name, np.asarray(values)) for name, values in others.items()]
+        for name, values in columns:
+            if values.shape != (len(xyz),):
+                raise InputError(f"{name} has shape {values.shape}, but there are {len(xyz)} positions")
+        points = np.empty(len(xyz), make_dtype([(name, values.dtype) for name, values in columns]))
+        for name, values in columns:
+            points[name] = values
+        return cls(points)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def roles(self) -> Roles:
+        return find_roles(self.points.dtype)
+
+    @property
+    def xyz(self) -> np.ndarray:
+        """A copy of the (n, 3) positions. Those of a LAS file have its scale and offset applied."""
+        stored = np.stack([self.points[name] for name in self.roles.position], axis=1)
+        if self.source.format != "las":
+            return stored
+        scale, offset = self.source.scale_and_offset
+        return stored * scale + offset
+
+    @property
+    def rgb(self) -> np.ndarray | None:
+        """A copy of the (n, 3) colours in their own type, or None if the cloud has no colour."""
+        roles = self.roles
+        if not roles.colour:
+            return None
+        return np.stack([self.points.view(roles.dtype)[name] for name in roles.colour], axis=1)
+
+
+@dataclass(frozen=True)
+class ChunkedCloud:
+    """A cloud that comes in pieces, once. `count` is None if it is not known until the last piece."""
+
+    dtype: np.dtype
+    count: int | None
+    chunks: Iterable[np.ndarray]
+    source: Source = field(default_factory=Source)
+    ordered: bool = False
+
+    @classmethod
+    def of(cls, cloud: PointCloud) -> "ChunkedCloud":
+        return cls(cloud.points.dtype, len(cloud), [cloud.points], cloud.source, cloud.ordered)
+
+    def join(self) -> PointCloud:
+        chunks = list(self.chunks)
+        if len(chunks) == 1:
+            return PointCloud(chunks[0], self.source, self.ordered)
+        # As bytes, since numpy joins structured arrays one field at a time.
+        joined = np.concatenate([np.empty(0, np.uint8), *(chunk.view(np.uint8) for chunk in chunks)])
+        return PointCloud(joined.view(self.dtype), self.source, self.ordered)
+
+
+def make_dtype(properties: list[tuple[str, np.dtype]]) -> np.dtype:
+    """The little-endian, unpadded record of these properties, each a single integer or float."""
+    if len(properties) > MAX_PROPERTIES:
+        raise InputError(f"{len(properties)} properties are more than the limit of {MAX_PROPERTIES}")
+    seen = set()
+    for name, kind in properties:
+        if name in seen:
+            raise InputError(f"duplicate property {name}")
+        if kind.kind not in "iuf" or kind.itemsize > 8:
+            raise InputError(f"property {name} has type {kind}, not an integer or float of up to 64 bits")
+        seen.add(name)
+    return np.dtype([(name, kind.newbyteorder("<")) for name, kind in properties])
+
+
+def properties_of(dtype: np.dtype) -> list[tuple[str, np.dtype]]:
+    return [(name, dtype[name]) for name in dtype.names or ()]
+
+
+def plain_dtype(dtype: np.dtype) -> np.dtype:
+    return make_dtype(properties_of(dtype))
+
+
+def find_roles(dtype: np.dtype) -> Roles:
+    """Finds position and colour by name, in any case and order."""
+    names = dtype.names or ()
+    position = _find(names, "xyz")
+    for axis in "xyz":
+        if not _find(names, axis):
+            raise InputError(f"there is no {axis} property")
+    colour = next(filter(None, (_find(names, wanted) for wanted in COLOUR_NAMES)), ())
+    packed = packed_colour(dtype)
+    if packed and not colour:
+        dtype, colour = _unpack(dtype, packed)
+    others = tuple(name for name in dtype.names or () if name not in position + colour)
+    return Roles(dtype, position, colour, others)
+
+
+def packed_colour(dtype: np.dtype) -> str | None:
+    """The name of the four-byte property that holds 0xAARRGGBB, if there is one."""
+    names = dtype.names or ()
+    return next((name for name in names if name.lower() in PACKED_COLOUR_NAMES and dtype[name].itemsize == 4), None)
+
+
+def colour_peak(colours: np.ndarray) -> float:
+    """The value that stands for full brightness, judged by the largest finite value and not by the width of the type.
+
+    It is 1 for floats up to 1, and otherwise 255, 511, 1023 and so on. Values that overshoot such a scale (floats up to
+    32, or a tenth more than a power of two) are their own peak.
+    """
+    if colours.dtype.itemsize == 1:
+        return 255.0
+    largest = float(np.max(colours, where=np.isfinite(colours), initial=0))
+    if colours.dtype.kind == "f" and largest <= 32:
+        return max(largest, 1.0)
+    return max(float(2 ** max(8, int(largest / 1.1).bit_length()) - 1) if largest < 2**64 else 0, largest)
+
+
+def _find(names: tuple[str, ...], wanted: Iterable[str]) -> tuple[str, ...]:
+    """The first property of each wanted name in any case, or nothing if one is missing."""
+    by_lower_case = {name.lower(): name for name in reversed(names)}
+    found = tuple(by_lower_case.get(name, "") for name in wanted)
+    return found if all(found) else ()
+
+
+def _unpack(dtype: np.dtype, packed: str) -> tuple[np.dtype, tuple[str, ...]]:
+    blue, green, red, top = (f"{packed} {part}" for part in ("blue", "green", "red", "top"))
+    properties = properties_of(dtype)
+    at = properties.index((packed, dtype[packed]))
+    properties[at : at + 1] = [(name, np.dtype("u1")) for name in (blue, green, red, top)]
+    return make_dtype(properties), (red, green, blue)
+
+
+def _named_columns(label: str, values: np.ndarray, names: tuple[str, ...]) -> list[tuple[str, np.ndarray]]:
+    values = np.asarray(values)
+    if values.ndim != 2 or values.shape[1] != 3:
+        raise InputError(f"{label} must have shape (n, 3), not {values.shape}")
+    return list(zip(names, values.T, strict=True))
