@@ -1,0 +1,6 @@
+"""`python -m pcacodec`."""
+
+from pcacodec.cli.main import main
+
+if __name__ == "__main__":
+    main()

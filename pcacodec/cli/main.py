@@ -1,0 +1,111 @@
+"""The `pcacodec` program: finds the command, and turns each way of failing into one line and a status."""
+
+import gc
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from pcacodec import __version__
+from pcacodec.cli import messages
+from pcacodec.errors import MissingExtraError, PcacodecError
+
+# Command NAME is `command` in pcacodec/cli/NAME.py, imported only when it runs.
+COMMANDS = {
+    "encode": "Compress a point cloud, or a folder of them.",
+    "decode": "Restore a point cloud, or a folder of them.",
+    "info": "Show what a stream holds, without decoding it.",
+    "eval": "Measure colour quality, or sweep the rates.",
+    "sample": "Generate a small cloud to try things on.",
+    "benchmark": "Measure size and speed on a folder of clouds.",
+    "train": "Train a model's weights.",
+    "pose": "Estimate object poses in RGB-D frames.",
+}
+EXTRA_OF_MODULE = {
+    "torch": "sparsepcac",
+    "spconv": "cuda",
+    "matplotlib": "eval",
+    "dask": "cluster",
+    "distributed": "cluster",
+    "PIL": "train",
+}
+TORCH_COMMANDS = ("train", "pose")  # each has an extra of its own name
+
+
+class Interrupted(BaseException):
+    """A signal asked us to stop. Unlike KeyboardInterrupt, click lets it pass without printing."""
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"pcacodec.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  pcacodec sample sample.ply
+  pcacodec encode sample.ply sample.bin --rate 3
+  pcacodec decode sample.bin back.ply
+  pcacodec eval sample.ply back.ply""",
+)
+@click.version_option(__version__, "-V", "--version", message="pcacodec %(version)s")
+def cli() -> None:
+    """A learned point cloud codec. Only colour is lossy: positions and all else come back exactly."""
+
+
+def main() -> NoReturn:
+    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if command not in TORCH_COMMANDS:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its pool costs more than numpy's import
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    _raise_on_signals()
+    try:
+        status = _run(command)
+    except Interrupted as stop:
+        messages.error("interrupted" if stop.args[0] == signal.SIGINT else "terminated")
+        os._exit(128 + stop.args[0])  # outputs are cleaned up by now; do not wait for tiles still being coded
+    gc.freeze()  # spares the collections at shutdown
+    sys.exit(status)
+
+
+def _run(command: str) -> int:
+    try:
+        cli.main(prog_name="pcacodec")
+    except SystemExit as done:  # also click's silent answer to a broken pipe
+        if not isinstance(done.code, int | None):
+            raise
+        return done.code or 0
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRA_OF_MODULE:
+            raise
+        messages.error(str(MissingExtraError(command if command in TORCH_COMMANDS else EXTRA_OF_MODULE[error.name])))
+    except (PcacodecError, OSError, MemoryError) as error:
+        messages.error(messages.describe(error))
+    return 1
+
+
+def _raise_on_signals() -> None:
+    """Turns requests to stop into an exception, so that `finally` blocks remove what is unfinished."""
+    names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [number for name in names if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN]
+
+    def stop(number: int, _frame: object) -> None:
+        for each in heeded:
+            signal.signal(each, signal.SIG_DFL)  # a second request kills
+        raise Interrupted(number)
+
+    for number in heeded:
+        signal.signal(number, stop)
