@@ -1,4 +1,5 @@
 # cython: language_level=3
+# mypy: disable-error-code="valid-type"
 """Morton keys: bit 3k + a of a key is bit k of coordinate a."""
 
 import cython

@@ -3,15 +3,15 @@
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
-from pcacodec import models
 from pcacodec.errors import WeightsError
 
-SHIPPED = Path(models.__file__).parent
+SHIPPED = Path(import_module("pcacodec.models").__path__[0])
 
 
 @dataclass(frozen=True)
