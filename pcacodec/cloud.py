@@ -101,7 +101,7 @@ class PointCloud:
 
 @dataclass(frozen=True)
 class ChunkedCloud:
-    """A cloud that comes in pieces, once. `count` is None if it is not known until the last piece."""
+    """A cloud that comes in pieces. `count` is None if it is not known until the last piece."""
 
     dtype: np.dtype
     count: int | None

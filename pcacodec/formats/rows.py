@@ -1,0 +1,171 @@
+"""What the formats share: limits, header lines, and binary rows."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import BinaryIO, cast
+
+import numpy as np
+
+from pcacodec.cloud import MAX_POINTS, ChunkedCloud, make_dtype, properties_of
+from pcacodec.errors import InputError, OutputError
+
+MAX_HEADER = 1 << 20  # bytes of a PLY or PCD header
+MAX_METADATA = 64 << 20  # bytes of all that a file holds besides its points
+BOM = b"\xef\xbb\xbf"
+TYPE_NAMES = {
+    **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},
+    **{"i8": "int64", "u8": "uint64", "f2": "half", "f4": "float", "f8": "double"},
+}
+
+
+def type_name(kind: np.dtype) -> str:
+    return TYPE_NAMES[kind.str[1:]]
+
+
+def to_text(word: bytes) -> str:
+    """A name as a string from which `to_bytes` gives the same bytes, whatever their encoding."""
+    return word.decode("utf-8", "surrogateescape")
+
+
+def to_bytes(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def quoted(word: bytes) -> str:
+    return repr(word[:40].decode("utf-8", "replace"))
+
+
+def header_word(name: str, format_name: str) -> bytes:
+    if not re.fullmatch(r"[^\x00- ]+", name):
+        raise OutputError(f"{format_name} cannot hold the property name {name!r}: it must be one word")
+    return to_bytes(name)
+
+
+def parse_count(word: bytes, where: str) -> int:
+    if not re.fullmatch(rb"\+?\d{1,30}", word):
+        raise InputError(f"{where}: {quoted(word)} is not a count")
+    if int(word) > MAX_POINTS:
+        raise InputError(f"{where}: the count {int(word)} is past the limit of {MAX_POINTS}")
+    return int(word)
+
+
+def header_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Numbered lines that are not blank, each given with the file standing just after it.
+
+    A lone CR ends a line only if it ends the first, since a binary body may begin with any byte.
+    """
+    start = file.read(4096)
+    file.seek(0)
+    lone_cr = re.match(rb"[^\r\n]*\r+[^\r\n]", start) is not None
+    head = start if len(start) < 4096 else file.read(MAX_HEADER)
+    for number, line in enumerate(re.finditer(rb"([^\r]*)(\r|\Z)" if lone_cr else rb"([^\n]*)(\n|\Z)", head), 1):
+        if line.end() == MAX_HEADER:
+            raise InputError(f"the header does not end within the limit of {MAX_HEADER} bytes")
+        if text := line[1].removeprefix(BOM).lstrip().rstrip(b"\r"):
+            file.seek(line.end())
+            yield number, text
+
+
+def bytes_left(file: BinaryIO) -> int:
+    at = file.tell()
+    end = file.seek(0, os.SEEK_END)
+    file.seek(at)
+    return end - at
+
+
+def check_room(room: int, count: int, row_bytes: int, what: str) -> None:
+    if count * row_bytes > room:
+        raise InputError(
+            f"the file ends early (truncated, or a wrong count): the header counts {count} {what}, "
+            f"but there is data for at most {max(room, 0) // row_bytes}"
+        )
+
+
+def surplus_error(count: int, what: str, evidence: str) -> InputError:
+    return InputError(f"more rows than the header counts: {evidence} after its {count} {what}")
+
+
+def check_padding(file: BinaryIO, size: int, count: int, what: str) -> None:
+    """Refuses the next `size` bytes unless they are only line ends, blanks or zeros."""
+    if size > MAX_HEADER or file.read(size).strip(b"\0\t\n\r\x1a "):
+        raise surplus_error(count, what, f"{size} bytes remain")
+
+
+class Repeatable:
+    """Chunks that can be gone through more than once."""
+
+    def __init__(self, start: Callable[[], Iterable[np.ndarray]]) -> None:
+        self.start = start
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(self.start())
+
+
+def binary_chunks(file: BinaryIO, at: int, dtype: np.dtype, count: int, size: int) -> Repeatable:
+    """Reads into fresh arrays: pages of a memory map would stay resident, and change if the file did."""
+
+    def read_chunk(start: int) -> np.ndarray:
+        chunk = np.empty(min(size, count - start), dtype)
+        file.seek(at + start * dtype.itemsize)
+        if file.readinto(chunk.view(np.uint8)) != chunk.nbytes:  # type: ignore[attr-defined]
+            raise InputError("the file became shorter while it was read")
+        return chunk
+
+    return Repeatable(lambda: map(read_chunk, range(0, count, size)))
+
+
+def slices(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+@contextmanager
+def spooled(cloud: ChunkedCloud) -> Iterator[ChunkedCloud]:
+    """The cloud, counted and repeatable, from a temporary file: for a writer that must see it all before it begins."""
+    import tempfile
+
+    with tempfile.SpooledTemporaryFile(64 << 20) as spool:
+        file = cast(BinaryIO, spool)
+        write_binary(file, cloud.chunks)
+        count = file.tell() // cloud.dtype.itemsize
+        yield replace(cloud, count=count, chunks=binary_chunks(file, 0, cloud.dtype, count, 1 << 20))
+
+
+def write_binary(file: BinaryIO, chunks: Iterable[np.ndarray]) -> None:
+    for chunk in chunks:
+        file.write(np.ascontiguousarray(chunk).view(np.uint8).data)
+
+
+def indexed_names(name: str, length: int) -> list[str]:
+    """The properties that stand for a field of several values."""
+    return [name] if length == 1 else [f"{name}[{index}]" for index in range(length)]
+
+
+def retyped(dtype: np.dtype, names: list[str], kind: str) -> np.dtype:
+    return np.dtype([(name, kind if name in names else old) for name, old in properties_of(dtype)])
+
+
+def by_name(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The rows with the properties of `dtype`; those that they lack are zero."""
+    if rows.dtype == dtype:
+        return rows
+    result = np.zeros(len(rows), dtype)
+    for name in set(dtype.names or ()).intersection(rows.dtype.names or ()):
+        result[name] = rows[name]
+    return result
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    """The name, with a number added if it is taken. It is taken from then on."""
+    result = name if name not in taken else f"{name}_{len(taken)}"
+    while result in taken:
+        result += "_"
+    taken.add(result)
+    return result
+
+
+def from_columns(columns: dict[str, np.ndarray]) -> np.ndarray:
+    dtype = make_dtype([(name, values.dtype) for name, values in columns.items()])
+    return np.rec.fromarrays(list(columns.values()), dtype).view(dtype, np.ndarray)
