@@ -1,3 +1,67 @@
 """A learned point cloud colour codec."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pcacodec.errors import (
+    InputError,
+    MissingExtraError,
+    OptionError,
+    OutputError,
+    PcacodecError,
+    StreamError,
+    WeightsError,
+)
+
+if TYPE_CHECKING:
+    from pcacodec.cloud import PointCloud
+    from pcacodec.codec import came_from, decode, decode_file, encode, encode_file, info
+    from pcacodec.evaluation.metrics import evaluate
+    from pcacodec.formats import read, write
+    from pcacodec.options import Options
+    from pcacodec.summary import Info, Summary
+
 __version__ = "0.1.0"
+__all__ = [
+    "Info",
+    "InputError",
+    "MissingExtraError",
+    "OptionError",
+    "Options",
+    "OutputError",
+    "PcacodecError",
+    "PointCloud",
+    "StreamError",
+    "Summary",
+    "WeightsError",
+    "came_from",
+    "decode",
+    "decode_file",
+    "encode",
+    "encode_file",
+    "evaluate",
+    "info",
+    "read",
+    "write",
+]
+
+# Imported on first use: the command line must set up BLAS before numpy loads.
+_MODULES = {
+    "cloud": ("PointCloud",),
+    "codec": ("came_from", "decode", "decode_file", "encode", "encode_file", "info"),
+    "evaluation.metrics": ("evaluate",),
+    "formats": ("read", "write"),
+    "options": ("Options",),
+    "summary": ("Info", "Summary"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

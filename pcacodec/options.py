@@ -9,6 +9,7 @@ from pcacodec.colour import MODELS, PRESETS
 from pcacodec.errors import OptionError
 
 DEFAULT_RATE = 6
+MIN_TILE_POINTS, MAX_TILE_POINTS = 64, 2**22
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,15 @@ class Options:
         roundings = [name for name in ("precision", "bits") if getattr(self, name) is not None]
         for names in (qualities, roundings + ["attributes-only"] * self.attributes_only):
             _require(len(names) < 2, " and ".join(f"--{name}" for name in names) + " exclude each other")
-        for name in ("psnr", "bpp", "precision", "tile_points"):
+        for name in ("psnr", "bpp", "precision"):
             value = getattr(self, name)
-            _require(value is None or 0 < value < math.inf, f"--{name.replace('_', '-')} must be a number above 0")
+            _require(value is None or 0 < value < math.inf, f"--{name} must be a number above 0")
         _require(self.rate is None or 1 <= self.rate <= 7, "--rate must be from 1 to 7")
         _require(self.bits is None or self.bits in range(1, 33), "--bits must be from 1 to 32")
+        _require(
+            self.tile_points is None or MIN_TILE_POINTS <= self.tile_points <= MAX_TILE_POINTS,
+            f"a tile must have from {MIN_TILE_POINTS} to {MAX_TILE_POINTS} points",
+        )
         _require(self.model in MODELS, f"--model must be one of {', '.join(MODELS)}")
         _require(self.preset in PRESETS, f"--preset must be one of {', '.join(PRESETS)}")
         if self.model == "sparsepcac":

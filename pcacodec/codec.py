@@ -1,0 +1,204 @@
+"""The codec's public functions. docs/python.md describes them."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO, TypeGuard
+
+import numpy as np
+
+from pcacodec import formats
+from pcacodec.cloud import ChunkedCloud, PointCloud
+from pcacodec.container import MAGIC, StreamReader
+from pcacodec.decoder import Selection, decode_stream
+from pcacodec.encoder import choose_coding, encode_stream
+from pcacodec.errors import InputError, OutputError
+from pcacodec.formats import Origin
+from pcacodec.header import Runtime
+from pcacodec.options import Options
+from pcacodec.output import Target, atomic_output, is_device
+from pcacodec.spool import IN_MEMORY, Scratch
+from pcacodec.summary import Info, Summary
+from pcacodec.survey import survey
+from pcacodec.workers import Progress, Workers
+
+
+@np.errstate(all="ignore")
+def encode(cloud: PointCloud, *, threads: int | None = None, **options: Any) -> bytes:
+    """The stream for a cloud. `options` are the fields of `Options`."""
+    stream = io.BytesIO()
+    with Workers(threads) as workers:
+        encode_stream(ChunkedCloud.of(cloud), stream, Options(**options), workers, None, _unwatched)
+    return stream.getvalue()
+
+
+@np.errstate(all="ignore")
+def decode(
+    data: Origin,
+    *,
+    geometry: PointCloud | Origin | None = None,
+    box: Sequence[float] | None = None,
+    level: int = 0,
+    weights: Path | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+) -> PointCloud:
+    """The cloud in a stream, or the part of it in a `box`, or a preview that stops `level` octree levels early."""
+    with (
+        _open_stream(data) as reader,
+        _open_reference(geometry) as reference,
+        Workers(threads) as workers,
+        decode_stream(
+            reader, Selection(box, level), reference, Runtime(weights, device), workers, None, _unwatched
+        ) as cloud,
+    ):
+        return cloud.join()
+
+
+@np.errstate(all="ignore")
+def encode_file(
+    source: Origin,
+    target: Target,
+    *,
+    overwrite: bool = False,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Summary:
+    """As `encode`, from file to file, in memory that follows the size of a tile."""
+    chosen = Options(**options)
+    _check_target(target, overwrite, source)
+    with _open_cloud(source) as cloud, atomic_output(target) as file, Workers(threads, executor) as workers:
+        return encode_stream(cloud, file, chosen, workers, _scratch(target, executor), progress or _unwatched)
+
+
+@np.errstate(all="ignore")
+def decode_file(
+    source: Origin,
+    target: Target,
+    *,
+    overwrite: bool = False,
+    ascii: bool = False,
+    geometry: PointCloud | Origin | None = None,
+    box: Sequence[float] | None = None,
+    level: int = 0,
+    weights: Path | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Summary:
+    """As `decode`, into the format that `target`'s extension names. An open file or a device gets the source's."""
+    _check_target(target, overwrite, source, geometry)
+    selection, runtime, scratch = Selection(box, level), Runtime(weights, device), _scratch(target, executor)
+    counts: list[int] = []
+    with (
+        _open_stream(source) as reader,
+        _open_reference(geometry) as reference,
+        Workers(threads, executor) as workers,
+        decode_stream(reader, selection, reference, runtime, workers, scratch, progress or _unwatched) as cloud,
+    ):
+        format = None if _is_file_path(target) else reader.info().source_format
+        notes = formats.write_chunks(target, replace(cloud, chunks=_tallied(cloud, counts)), ascii, format)
+        return Summary(reader.info(), sum(counts), notes=tuple(notes))
+
+
+def info(stream: Origin, *, check: bool = True) -> Info:
+    """What a stream holds, with every byte checked and nothing decoded.
+
+    Without `check` only the header is read, and the tiles' bytes count as header.
+    """
+    with _open_stream(stream) as reader:
+        for _ in reader.tiles() if check else ():
+            pass
+        return reader.info()
+
+
+@np.errstate(all="ignore")
+def came_from(stream: Origin, source: Origin, **options: Any) -> bool:
+    """Whether the stream was made from this file's cloud, with these options and weights. Nothing is coded."""
+    chosen = Options(**options)
+    with _open_stream(stream) as reader:
+        header = reader.header
+    if header.options_checksum != chosen.checksum:
+        return False
+    with formats.read_chunks(source) as cloud:
+        if cloud.count != header.points or survey(cloud).checksum != header.input_checksum:
+            return False
+        made, wanted = header.coding, choose_coding(cloud, chosen)
+    return (made.geometry_weights, made.colour_weights) == (wanted.geometry_weights, wanted.colour_weights)
+
+
+@contextmanager
+def _open_cloud(source: Origin) -> Iterator[ChunkedCloud]:
+    """The encoder makes two passes, so a small cloud is read once and held."""
+    with formats.read_chunks(source) as cloud:
+        yield replace(cloud, chunks=list(cloud.chunks)) if (cloud.count or 0) <= IN_MEMORY else cloud
+
+
+@contextmanager
+def _open_reference(geometry: PointCloud | Origin | None) -> Iterator[ChunkedCloud | None]:
+    if geometry is None or isinstance(geometry, PointCloud):
+        yield None if geometry is None else ChunkedCloud.of(geometry)
+    else:
+        with formats.read_chunks(geometry) as cloud:
+            yield cloud
+
+
+@contextmanager
+def _open_stream(origin: Origin) -> Iterator[StreamReader]:
+    with ExitStack() as cleanup:
+        try:
+            file = cleanup.enter_context(open(origin, "rb")) if isinstance(origin, str | os.PathLike) else origin
+        except OSError as error:
+            raise InputError(f"cannot read {origin!s}: {error.strerror}") from error
+        yield StreamReader(
+            io.BytesIO(file) if isinstance(file, bytes | bytearray | memoryview) else _seekable(file, cleanup)
+        )
+
+
+def _seekable(file: BinaryIO, cleanup: ExitStack) -> BinaryIO:
+    if file.seekable() and file.tell() == 0:
+        return file
+    import shutil
+    import tempfile
+
+    start = file.read(len(MAGIC))
+    copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    copy.write(start)
+    if start == MAGIC:  # or else a foreign pipe might fill the disk before it is refused
+        shutil.copyfileobj(file, copy)
+    return copy
+
+
+def _is_file_path(target: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(target, str | os.PathLike) and not is_device(target)
+
+
+def _check_target(target: Target, overwrite: bool, *inputs: object) -> None:
+    if not _is_file_path(target) or not os.path.exists(target):
+        return
+    if any(_is_file_path(path) and os.path.exists(path) and os.path.samefile(path, target) for path in inputs):
+        raise OutputError(f"{target} is also the input")
+    if not overwrite:
+        raise OutputError(f"{target} exists: pass overwrite=True to replace it")
+
+
+def _scratch(target: Target, executor: Executor | None) -> Scratch:
+    """The output's folder has room for such a cloud, and on a cluster it is storage that the workers share."""
+    return Scratch(Path(os.path.realpath(target)).parent if _is_file_path(target) else None, executor is not None)
+
+
+def _tallied(cloud: ChunkedCloud, counts: list[int]) -> Iterator[np.ndarray]:
+    for chunk in cloud.chunks:
+        counts.append(len(chunk))
+        yield chunk
+
+
+def _unwatched(_done: int, _total: int) -> None:
+    pass
