@@ -11,6 +11,7 @@ import click
 
 from pcacodec import __version__
 from pcacodec.cli import messages
+from pcacodec.cli.signals import Interrupted, raise_on_signals
 from pcacodec.errors import MissingExtraError, PcacodecError
 
 # Command NAME is `command` in pcacodec/cli/NAME.py, imported only when it runs.
@@ -31,12 +32,11 @@ EXTRA_OF_MODULE = {
     "dask": "cluster",
     "distributed": "cluster",
     "PIL": "train",
+    "cv2": "pose",
+    "trimesh": "pose",
+    "huggingface_hub": "pose",
 }
 TORCH_COMMANDS = ("train", "pose")  # each has an extra of its own name
-
-
-class Interrupted(BaseException):
-    """A signal asked us to stop. Unlike KeyboardInterrupt, click lets it pass without printing."""
 
 
 class LazyGroup(click.Group):
@@ -71,9 +71,9 @@ def main() -> NoReturn:
     if command not in TORCH_COMMANDS:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its pool costs more than numpy's import
     gc.set_threshold(100_000)  # imports make many objects and no garbage
-    _raise_on_signals()
     try:
-        status = _run(command)
+        with raise_on_signals():
+            status = _run(command)
     except Interrupted as stop:
         messages.error("interrupted" if stop.args[0] == signal.SIGINT else "terminated")
         os._exit(128 + stop.args[0])  # outputs are cleaned up by now; do not wait for tiles still being coded
@@ -95,17 +95,3 @@ def _run(command: str) -> int:
     except (PcacodecError, OSError, MemoryError) as error:
         messages.error(messages.describe(error))
     return 1
-
-
-def _raise_on_signals() -> None:
-    """Turns requests to stop into an exception, so that `finally` blocks remove what is unfinished."""
-    names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    heeded = [number for name in names if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN]
-
-    def stop(number: int, _frame: object) -> None:
-        for each in heeded:
-            signal.signal(each, signal.SIG_DFL)  # a second request kills
-        raise Interrupted(number)
-
-    for number in heeded:
-        signal.signal(number, stop)

@@ -2,6 +2,8 @@
 
 import sys
 
+from pcacodec.errors import PcacodecError
+
 verbosity = 0  # each -v adds one, each -q takes one away
 
 
@@ -24,7 +26,7 @@ def describe(failure: BaseException) -> str:
         return "out of memory"
     if isinstance(failure, OSError) and failure.strerror:
         return f"{failure.filename}: {failure.strerror}" if failure.filename else failure.strerror
-    return str(failure)
+    return str(failure) if isinstance(failure, PcacodecError) else f"{type(failure).__name__}: {failure}"
 
 
 def counted(count: int, noun: str) -> str:

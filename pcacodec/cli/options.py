@@ -1,15 +1,16 @@
 """Options that several commands share."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import click
 
 from pcacodec.cli import messages
 from pcacodec.colour import MODELS, PRESETS
-from pcacodec.errors import OutputError
+from pcacodec.errors import InputError, OutputError
 from pcacodec.output import is_device
 
 Command = TypeVar("Command", bound=Callable[..., object])
@@ -35,6 +36,11 @@ def _count_threads(_context: click.Context, _option: click.Parameter, count: int
     return count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
+def absolute(_context: click.Context, _option: click.Parameter, name: str | None) -> Path | None:
+    """For a path that a cluster's workers must find from working folders of their own."""
+    return None if name is None else Path(name).absolute()
+
+
 force = click.option("-f", "--force", is_flag=True, help="Overwrite existing output.")
 threads = click.option(
     "-T",
@@ -58,9 +64,37 @@ preset = click.option(
     "--preset", type=click.Choice(PRESETS), default="default", show_default=True, help="Trade time against size."
 )
 weights = click.option(
-    "--weights", type=click.Path(path_type=Path), metavar="DIR", help="A folder of weights from `pcacodec train`."
+    "--weights",
+    type=click.Path(readable=False),
+    callback=absolute,
+    metavar="DIR",
+    help="A folder of weights from `pcacodec train`.",
 )
 device = click.option("--device", metavar="NAME", help="Where torch runs: cpu, cuda, cuda:1.  [default: a GPU if any]")
+source = click.argument("source", metavar="IN", type=click.Path(readable=False, allow_dash=True))
+target = click.argument("target", metavar="OUT", type=click.Path(readable=False, allow_dash=True))
+report = click.option(
+    "--report",
+    type=click.Path(readable=False, path_type=Path),
+    metavar="F",
+    help="Write a row for each file: CSV if F ends in .csv, else JSON lines.",
+)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over shared storage.")
+
+
+def input_of(name: str) -> Path | bytes:
+    """The file that IN names or, since the codec reads its input twice, all that a pipe holds."""
+    if name != "-":
+        return Path(name).read_bytes() if Path(name).is_fifo() else Path(name)
+    if not sys.stdin or sys.stdin.isatty():
+        raise InputError("nothing is piped to stdin: pipe a file in, or name one")
+    return sys.stdin.buffer.read()
+
+
+def stdout(text: bool = False) -> BinaryIO:
+    if not sys.stdout or (sys.stdout.isatty() and not text):
+        raise OutputError("binary data does not go to a terminal: redirect stdout, or name a file")
+    return sys.stdout.buffer
 
 
 def check_output(path: Path, force: bool, *inputs: Path | None) -> None:

@@ -1,0 +1,65 @@
+"""Runs the real program, as a user would."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+COMMAND = [sys.executable, "-m", "pcacodec"]
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links and limits")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's unnamed files, /proc or /dev/full")
+
+
+def run(*arguments, status=0, env=None, command=COMMAND, **how):
+    """The finished process, with stderr as a list of lines."""
+    how = {"stdout": subprocess.PIPE} | ({} if "input" in how else {"stdin": subprocess.DEVNULL}) | how
+    arguments = [*command, *map(str, arguments)]
+    done = subprocess.run(arguments, stderr=subprocess.PIPE, env=_environment(env), timeout=120, **how)
+    done.stderr = done.stderr.decode().splitlines()
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def refusal(*arguments, **how):
+    """The one line with which the program fails, having left the working folder as it was."""
+    before = contents()
+    (line,) = run(*arguments, status=1, **how).stderr
+    assert line.startswith("pcacodec: ")
+    assert contents() == before
+    return line
+
+
+def start(*arguments):
+    arguments = [*COMMAND, *map(str, arguments)]
+    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=_environment(), start_new_session=True)
+
+
+def after(setup):
+    """A command that runs these Python statements, and then the program."""
+    return [sys.executable, "-c", f"{setup}\nfrom pcacodec.cli.main import main\nmain()"]
+
+
+def contents(folder="."):
+    """Every file under the folder, hidden ones too."""
+    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    found = {}
+    for path in filter(os.path.isfile, paths):
+        with open(path, "rb") as file:
+            found[os.path.relpath(path, folder).replace(os.sep, "/")] = file.read()
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError("the condition never came true")
+        time.sleep(0.005)
+    return result
+
+
+def _environment(extra=None):
+    return {name: value for name, value in os.environ.items() if name != "PCACODEC_MODEL"} | (extra or {})
