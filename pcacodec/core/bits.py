@@ -100,6 +100,13 @@ class Bits:
                 result = 2 * result + self.code(value >> k & 1, 0)
         return result - 1
 
+    def code_plain(self, value: int, length: int) -> int:
+        """A number of `length` equally likely bits, from Python."""
+        result = 0
+        for k in reversed(range(length)):
+            result = 2 * result + self.code(value >> k & 1, 0)
+        return result
+
     def record(self, event: cython.int) -> cython.void:
         if self.length == self.capacity:
             grown: cython.p_void = realloc(self.log, 2 * self.capacity + 4096)

@@ -1,0 +1,234 @@
+# cython: language_level=3
+# mypy: disable-error-code="valid-type, name-defined"
+# ruff: noqa: F821
+"""A small ReLU network in 16-bit integers, which can learn as it runs.
+
+Each layer takes a list of (row, value) pairs, so absent neighbours and idle units cost nothing. Weights have 13
+fraction bits, values and gradients 12, and sums 10. Every product is rounded by itself and sums wrap, so the result
+is the same in any order, with any vector width.
+
+A model is a subclass: it lists the inputs, calls `forward`, reads `out`, and keeps in its `lesson` what
+`differentiate` needs to turn `out` into a gradient. The same gradient adapts the network while it codes and, replayed
+from records, trains it.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.string import memcpy
+
+from pcacodec.errors import WeightsError
+
+
+@cython.cclass
+class Network:
+    def load(self, tensors: dict, name: str, inputs: int, outputs: int) -> None:
+        """Takes a private copy of NAME.0, NAME.1, ...: int16 matrices whose last row is the bias.
+
+        NAME.learning holds the lessons after which the rates have halved, the lessons after which every other one is
+        skipped, and each layer's learning rate in units of 2**-20.
+        """
+        matrices = [tensors[f"{name}.{k}"] for k in range(MAX_LAYERS) if f"{name}.{k}" in tensors]
+        widths = [matrix[:1].size for matrix in matrices]
+        shapes = [(rows + 1, width) for rows, width in zip([inputs, *widths], widths, strict=False)]
+        fits = [matrix.shape for matrix in matrices] == shapes and widths[::-1][:1] == [outputs]
+        if not fits or any(width & 31 or not 0 < width <= MAX_WIDTH for width in widths):
+            raise WeightsError(f"the weights do not fit the {name} network")
+        self.depth, self.storage = len(matrices), [_aligned(matrix) for matrix in matrices]
+        self.slowing, self.budget, *rates = tensors[f"{name}.learning"]
+        for k, matrix in enumerate(self.storage):
+            self.layers[k].rate = rates[k]
+            view: cython.short[:, ::1] = matrix
+            self.layers[k].weights = cython.address(view[0, 0])
+            self.layers[k].bias, self.layers[k].width = view.shape[0] - 1, view.shape[1]
+
+    def forward(self) -> cython.void:
+        """Fills `out` from the first layer's rows, values and count."""
+        k: cython.int
+        j: cython.int
+        for k in range(self.depth):
+            layer: cython.pointer(Layer) = cython.address(self.layers[k])
+            if k:
+                count: cython.int = 0
+                for j in range(layer.bias):
+                    value: cython.int = self.out[j]
+                    layer.rows[count], layer.values[count] = j, min(value, 8191) * 4
+                    count += value > 0
+                layer.count = count
+            layer.rows[layer.count], layer.values[layer.count] = layer.bias, ONE
+            j = 0
+            while layer.width - j >= 128:  # constant lane counts keep the sums in registers
+                j += weighted_sum(layer, j, 128, self.out)
+            if layer.width - j >= 64:
+                j += weighted_sum(layer, j, 64, self.out)
+            if layer.width - j >= 32:
+                weighted_sum(layer, j, 32, self.out)
+
+    def differentiate(self) -> cython.void:
+        """Fills `gradient` with the direction in which `out` would better fit the lesson."""
+
+    def share(self) -> cython.float:
+        """The part of the lessons to learn from. It falls, since late ones cost as much and teach less."""
+        return 1 if self.recording else self.budget / (self.budget + self.learnt + 1)
+
+    def learn(self, emphasis: cython.float) -> cython.void:
+        """One step of gradient descent on the lesson, after `forward`."""
+        self.differentiate()
+        self.backward(emphasis * (0.125 + 0.875 * self.slowing / (self.slowing + 2.33 * self.learnt + 1)))
+        self.learnt += 1
+
+    def backward(self, weight: cython.float) -> cython.void:
+        """Sends `gradient` down the layers, times `weight`: into the weights or, in a replay, into the totals."""
+        below = cython.declare(cython.short[MAX_WIDTH])
+        here = cython.declare(cython.short[MAX_WIDTH])
+        k: cython.int
+        i: cython.int
+        j: cython.int
+        memcpy(below, self.gradient, cython.sizeof(below))
+        for k in range(self.depth - 1, -1, -1):
+            layer: cython.pointer(Layer) = cython.address(self.layers[k])
+            for j in range(MAX_WIDTH):
+                here[j], below[j] = below[j], 0
+            if layer.width == 32:
+                descend(layer, 32, here, below, k > 0, weight, self.dither)
+            elif layer.width == 64:
+                descend(layer, 64, here, below, k > 0, weight, self.dither)
+            elif layer.width == 128:
+                descend(layer, 128, here, below, k > 0, weight, self.dither)
+            elif layer.width == 160:
+                descend(layer, 160, here, below, k > 0, weight, self.dither)
+            elif layer.width == 256:
+                descend(layer, 256, here, below, k > 0, weight, self.dither)
+            else:
+                descend(layer, layer.width & ~31, here, below, k > 0, weight, self.dither)
+            self.dither = self.dither * 1664525 + 1013904223
+
+    def sample(self, importance: cython.float) -> cython.float:
+        """Picks evenly among calls, in proportion to their importance. Returns 0, or the weight of a picked one."""
+        self.owed += min(importance, 1)
+        if self.owed < 1:
+            return 0
+        self.owed -= 1
+        return 1 / min(importance, 1)
+
+    def record(self, weight: cython.float) -> cython.void:
+        """Keeps the weight, the inputs and the lesson for `replay`."""
+        if self.recorded == self.records.shape[0]:
+            return
+        at: cython.p_uchar = cython.address(self.records[self.recorded, 0])
+        size: cython.int = 2 * self.layers[0].count
+        memcpy(at, cython.address(weight), 4)
+        memcpy(at + 4, cython.address(self.layers[0].count), 4)
+        memcpy(at + 8, self.lesson, self.lesson_size)
+        memcpy(at + 8 + self.lesson_size, self.layers[0].rows, size)
+        memcpy(at + 8 + self.lesson_size + size, self.layers[0].values, size)
+        self.recorded += 1
+
+    def start_recording(self, capacity: int) -> np.ndarray:
+        """Stops adapting, and returns the byte rows that `record` will fill. Each starts with its float32 weight."""
+        records = np.empty((capacity, 8 + self.lesson_size + 4 * min(self.layers[0].bias, MAX_ACTIVE)), np.uint8)
+        self.records, self.recorded, self.recording = records, 0, True
+        return records
+
+    def replay(self, records: cython.uchar[:, ::1], picks: cython.longlong[::1]) -> list[np.ndarray]:
+        """The weighted sum of the picked records' descent directions, a matrix a layer."""
+        totals = [np.zeros(matrix.shape, np.float32) for matrix in self.storage]
+        for k, total in enumerate(totals):
+            view: cython.float[:, ::1] = total
+            self.layers[k].total = cython.address(view[0, 0])
+        weight = cython.declare(cython.float)
+        n: cython.Py_ssize_t
+        with cython.nogil:
+            for n in range(picks.shape[0]):
+                at: cython.p_uchar = cython.address(records[picks[n], 0])
+                memcpy(cython.address(weight), at, 4)
+                memcpy(cython.address(self.layers[0].count), at + 4, 4)
+                size: cython.int = 2 * self.layers[0].count
+                memcpy(self.lesson, at + 8, self.lesson_size)
+                memcpy(self.layers[0].rows, at + 8 + self.lesson_size, size)
+                memcpy(self.layers[0].values, at + 8 + self.lesson_size + size, size)
+                self.forward()
+                self.differentiate()
+                self.backward(weight / ONE / ONE)
+        return totals
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def product(a: cython.short, b: cython.short) -> cython.short:
+    """a * b / 32768, rounded: one vector instruction on most CPUs."""
+    return cython.cast(cython.short, ((cython.cast(cython.int, a) * b >> 14) + 1) >> 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def weighted_sum(layer: cython.pointer(Layer), first: cython.int, lanes: cython.int, out: cython.p_short) -> cython.int:
+    sums = cython.declare(cython.short[128])
+    i: cython.Py_ssize_t = 0
+    j: cython.Py_ssize_t
+    index: cython.Py_ssize_t = -1
+    for j in range(lanes):
+        sums[j] = 0
+    while index != layer.bias:  # GCC would pair up the turns of a counted loop, and then fail to vectorise it
+        index = layer.rows[i]
+        row: cython.p_short = layer.weights + first + index * layer.width
+        value: cython.short = layer.values[i]
+        for j in range(lanes):
+            sums[j] += product(row[j], value)
+        i += 1
+    for j in range(lanes):
+        out[first + j] = sums[j]
+    return lanes
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def descend(
+    layer: cython.pointer(Layer),
+    width: cython.Py_ssize_t,
+    here: cython.p_short,
+    below: cython.p_short,
+    hidden: cython.bint,
+    weight: cython.float,
+    dither: cython.uint,
+) -> cython.void:
+    wide = cython.declare(cython.float[MAX_WIDTH])
+    i: cython.Py_ssize_t
+    j: cython.Py_ssize_t
+    for i in range(layer.count if hidden else 0):
+        row: cython.p_short = layer.weights + layer.rows[i] * width
+        total: cython.int = 4096
+        for j in range(width):
+            total += row[j] * here[j]
+        below[layer.rows[i]] = min(max(total >> 13, -32767), 32767)
+    if layer.total:
+        for j in range(width):
+            wide[j] = here[j] * weight
+        for i in range(layer.count + 1):
+            sums: cython.p_float = layer.total + layer.rows[i] * width
+            scale: cython.float = layer.values[i]
+            for j in range(width):
+                sums[j] += wide[j] * scale
+        return
+    rate: cython.int = cython.cast(cython.int, min(layer.rate * weight * 16, 32000))
+    for i in range(layer.count + 1):
+        row = layer.weights + layer.rows[i] * width
+        value: cython.short = min(max(layer.values[i] * rate >> 12, -32000), 32000)
+        dither += 1640531527
+        noise: cython.short = dither >> 24  # most steps are below one unit, so they are rounded at random
+        for j in range(width):
+            row[j] += cython.cast(cython.short, product(here[j], value) + noise) >> 8
+
+
+def _aligned(matrix: np.ndarray) -> np.ndarray:
+    """An int16 copy that starts on a cache line."""
+    room = np.empty(matrix.size + 32, np.int16)
+    start = (-room.__array_interface__["data"][0] & 63) // 2
+    copy = room[start : start + matrix.size].reshape(matrix.shape)
+    copy[:] = matrix
+    return copy
