@@ -36,7 +36,8 @@ CAUSES = {
 XYZ = "property float x\nproperty float y\nproperty float z\n"
 RANGE_GRID = (
     f"ply\nformat ascii 1.0\nelement vertex 2\n{XYZ}element range_grid 3\ncomment a grid\n"
-    "property list uchar int vertex_indices\nproperty float weight\nend_header\n1 2 3\n4 5 6\n1 0 0.5\n0 1.5\n2 1 -7 2.5\n"
+    "property list uchar int vertex_indices\nproperty float weight\nend_header\n"
+    "1 2 3\n4 5 6\n1 0 0.5\n0 1.5\n2 1 -7 2.5\n"
 ).encode()
 
 

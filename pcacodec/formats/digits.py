@@ -1,4 +1,5 @@
 # cython: language_level=3
+# mypy: disable-error-code="valid-type,attr-defined"
 """Rows of numbers to text and back.
 
 A table is a (rows, columns) int64 array. A column's kind says what its 64 bits are: a signed or unsigned integer, or a

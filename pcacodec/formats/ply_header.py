@@ -7,7 +7,7 @@ import numpy as np
 
 from pcacodec.cloud import MAX_PROPERTIES, find_roles, make_dtype, properties_of
 from pcacodec.errors import InputError, OutputError
-from pcacodec.formats.rows import TYPE_NAMES, header_lines, header_word, parse_count, quoted, to_text, type_name
+from pcacodec.formats.rows import TYPE_NAMES, WORD, header_lines, header_word, parse_count, quoted, to_text, type_name
 
 ASCII, LITTLE_ENDIAN, BIG_ENDIAN = b"ascii", b"binary_little_endian", b"binary_big_endian"
 TYPES = {
@@ -101,7 +101,7 @@ def _parse(lines: Iterator[tuple[int, bytes]]) -> Header:
     comments: list[bytes] = []
     elements: list[Element] = []
     for number, line in lines:
-        where, words = f"line {number}", line.split()
+        where, words = f"line {number}", WORD.findall(line) or [b""]
         keyword = words[0].lower()
         if keyword.startswith((b"comment", b"obj_info")):
             (elements[-1].comments if elements else comments).append(line)
@@ -117,10 +117,8 @@ def _parse(lines: Iterator[tuple[int, bytes]]) -> Header:
             if not encoding:
                 raise InputError("the header has no format line")
             return Header(encoding, comments, elements)
-        elif keyword[:1].isalpha() and line.isascii():
-            raise InputError(f"{where}: {quoted(line)} is neither a PLY header line nor end_header")
         else:
-            raise InputError(f"{where}: the data begins, but there was no end_header")
+            raise InputError(f"{where}: {quoted(line)} is neither a PLY header line nor end_header")
         declared += keyword in (b"element", b"property")
         if declared > 2 * MAX_PROPERTIES:
             raise InputError(f"{where}: more properties and elements than the limit of {MAX_PROPERTIES}")

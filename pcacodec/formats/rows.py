@@ -15,6 +15,7 @@ from pcacodec.errors import InputError, OutputError
 MAX_HEADER = 1 << 20  # bytes of a PLY or PCD header
 MAX_METADATA = 64 << 20  # bytes of all that a file holds besides its points
 BOM = b"\xef\xbb\xbf"
+WORD = re.compile(rb"[^\x00- ]+")
 TYPE_NAMES = {
     **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},
     **{"i8": "int64", "u8": "uint64", "f2": "half", "f4": "float", "f8": "double"},
@@ -39,7 +40,7 @@ def quoted(word: bytes) -> str:
 
 
 def header_word(name: str, format_name: str) -> bytes:
-    if not re.fullmatch(r"[^\x00- ]+", name):
+    if not WORD.fullmatch(to_bytes(name)):
         raise OutputError(f"{format_name} cannot hold the property name {name!r}: it must be one word")
     return to_bytes(name)
 

@@ -10,12 +10,11 @@ import numpy as np
 from pcacodec.cloud import find_roles, packed_colour, properties_of
 from pcacodec.errors import InputError
 from pcacodec.formats import digits
-from pcacodec.formats.rows import MAX_HEADER, quoted, retyped, slices, surplus_error, type_name
+from pcacodec.formats.rows import MAX_HEADER, WORD, quoted, retyped, slices, surplus_error, type_name
 
 TEXT_BLOCK = 1 << 17  # numbers converted at a time
 BLANKS = bytes(range(33))
 NEXT_LINE = re.compile(rb"[\x00- ]*([^\r\n]*)")
-WORD = re.compile(rb"[^\x00- ]+")
 
 
 class TextRows:
@@ -124,7 +123,7 @@ def _single_moves_points(rows: np.ndarray, names: list[str]) -> bool:
 
 
 def _block_rows(dtype: np.dtype) -> int:
-    return TEXT_BLOCK // len(dtype)
+    return TEXT_BLOCK // len(_kinds(dtype))
 
 
 def _kinds(dtype: np.dtype) -> bytes:
@@ -141,7 +140,7 @@ def _store(cells: np.ndarray, column: np.ndarray) -> int | None:
 
 
 def _render(rows: np.ndarray) -> bytes:
-    table = np.empty((len(rows), len(rows.dtype)), np.int64)
+    table = np.empty((len(rows), len(_kinds(rows.dtype))), np.int64)
     with np.errstate(invalid="ignore"):
         for column, (name, kind) in enumerate(properties_of(rows.dtype)):
             table.view(kind.kind + "8")[:, column] = rows[name]

@@ -1,0 +1,121 @@
+"""`pcacodec benchmark`: every performance figure in the docs, as Markdown."""
+
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+
+from pcacodec.cli import options
+from pcacodec.cli.progress import progress
+from pcacodec.colour import PRESETS
+from pcacodec.errors import InputError, OptionError
+from pcacodec.evaluation.benchmark import files, sizes, speed
+from pcacodec.evaluation.benchmark.bench import Bench, Subject
+from pcacodec.formats import EXTENSIONS
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        *(sizes.colour, sizes.lossless, sizes.tiles, sizes.paper),
+        *(speed.time, speed.others, speed.frames, speed.api, speed.sparsepcac),
+        *(files.native, files.large, files.folder),
+    )
+}
+PLOTTED = ("colour", "paper")
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command(
+    "benchmark",
+    epilog="\b\nSections:\n"
+    + "".join(f"  {name:<11}{section.__doc__}\n" for name, section in SECTIONS.items())
+    + """
+\b
+Examples:
+  pcacodec benchmark bench/ --native native/ --tmc3 ./tmc3 --plots . > results.md
+  pcacodec benchmark bench/ -s colour --preset default --cloud loot""",
+)
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option(
+    "-s",
+    "--section",
+    "sections",
+    type=click.Choice(list(SECTIONS)),
+    metavar="NAME",
+    multiple=True,
+    help="Run only this section; repeatable.",
+)
+@click.option("--cloud", "names", multiple=True, metavar="NAME", help="Use only DIR/NAME.ply; repeatable.")
+@click.option("--preset", "presets", type=click.Choice(PRESETS), multiple=True, help="Only this preset; repeatable.")
+@click.option("--native", type=FOLDER, metavar="DIR", help="Files as published, for the section of that name.")
+@click.option(
+    "--tmc3",
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    help="G-PCC v23's program, to time beside ours.",
+)
+@click.option("--plots", type=FOLDER, metavar="DIR", help="Draw rd-colour.png and rd-paper.png there.")
+@click.option("--repeats", type=click.IntRange(1), default=5, show_default=True, help="Runs for each median time.")
+@click.option(
+    "--points", type=click.IntRange(1), multiple=True, help="Sizes for 'large'.  [default: 10 and 50 million]"
+)
+@click.option(
+    "--files", "file_count", type=click.IntRange(1), default=200, show_default=True, help="Clouds for 'folder'."
+)
+@options.weights
+@options.force
+@options.verbosity
+def command(
+    folder: Path,
+    sections: tuple[str, ...],
+    names: tuple[str, ...],
+    presets: tuple[str, ...],
+    native: Path | None,
+    tmc3: Path | None,
+    plots: Path | None,
+    repeats: int,
+    points: tuple[int, ...],
+    file_count: int,
+    weights: Path | None,
+    force: bool,
+) -> None:
+    """Measure size, time and memory on the voxelised PLY files in DIR, and print Markdown tables."""
+    chosen = list(dict.fromkeys(sections)) or [name for name in SECTIONS if native or name != "native"]
+    if "native" in chosen and not native:
+        raise OptionError("the section 'native' needs --native DIR")
+    if not hasattr(os, "wait4"):
+        raise OptionError("the benchmark runs on Linux and macOS")
+    pictures = {name: plots / f"rd-{name}.png" for name in PLOTTED if plots and name in chosen}
+    for path in pictures.values():
+        import matplotlib  # noqa: F401  (missing it must not wait for the end)
+
+        options.check_output(path, force)
+    subjects = [Subject(path) for path in _files_in(folder, (".ply",), names)]
+    published = _files_in(native, EXTENSIONS) if native else []
+    for name in chosen:
+        with tempfile.TemporaryDirectory(prefix="pcacodec-") as scratch, progress(name) as update:
+            bench = Bench(
+                subjects=subjects,
+                native=published,
+                scratch=Path(scratch),
+                tmc3=tmc3.absolute() if tmc3 else None,
+                presets=list(dict.fromkeys(presets or PRESETS)),
+                weights=weights,
+                repeats=repeats,
+                large_points=points or (10_000_000, 50_000_000),
+                folder_files=file_count,
+                plot=pictures.get(name),
+                working_on=partial(update, 0, None),
+            )
+            parts = list(SECTIONS[name](bench))
+        click.echo("\n\n".join([f"## {SECTIONS[name].__doc__}", *parts]) + "\n")
+
+
+def _files_in(folder: Path, extensions: tuple[str, ...], names: tuple[str, ...] = ()) -> list[Path]:
+    paths = [path for path in sorted(folder.absolute().glob("[!.]*")) if path.suffix.lower() in extensions]
+    if missing := set(names) - {path.stem for path in paths}:
+        raise InputError(f"{folder} holds no {min(missing)}.ply")
+    if not paths:
+        raise InputError(f"{folder} holds no {' or '.join(extensions)} files")
+    return [path for path in paths if not names or path.stem in names]

@@ -1,0 +1,119 @@
+"""Other codecs' results, from CSV files with a row for each rate-distortion point."""
+
+import csv
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from pcacodec.errors import InputError
+from pcacodec.evaluation.curves import Curve
+from pcacodec.evaluation.metrics import combined_psnr
+
+RESULTS = Path(__file__).parent / "results"  # G-PCC's and published ones, for the benchmark
+MAX_BYTES = 4 << 20
+
+
+class Row(NamedTuple):
+    codec: str
+    cloud: str
+    points: float  # NaN if not given, like the rest
+    bpp: float
+    colour_bytes: float
+    psnr_y: float
+    psnr_yuv: float
+
+
+class Anchors:
+    """Needs the columns psnr_y, and colour_bytes or bpp. Also reads codec, cloud, points, psnr_u and psnr_v."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.rows = _read_rows(path)
+        except (InputError, csv.Error) as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def curves(self, cloud: str, points: int) -> list[Curve]:
+        """A curve for each codec that has rows for this cloud."""
+        by_codec = defaultdict(list)
+        for row in self._rows_of(_folded(cloud), points):
+            bpp = row.bpp if math.isnan(row.colour_bytes) else 8 * row.colour_bytes / points
+            by_codec[row.codec].append((bpp, row.psnr_y, row.psnr_yuv))
+        return [Curve.of(codec, rows) for codec, rows in by_codec.items()]
+
+    def _rows_of(self, name: str, points: int) -> list[Row]:
+        """By name, else by the start of a name (loot for loot_vox10_1200), else by point count, which must agree."""
+        possible = [row for row in self.rows if row.points == points or math.isnan(row.points)]
+        for rows in (
+            [row for row in possible if row.cloud in (name, "")],
+            [row for row in possible if row.cloud.startswith(name + "_")],
+            [row for row in possible if row.points == points],
+        ):
+            if len(clouds := {row.cloud for row in rows}) > 1:
+                raise InputError(f"{self.path}: {name} could be any of {sorted(clouds)}: name its rows {name}")
+            if rows:
+                return rows
+        return []
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _read_rows(path: Path) -> list[Row]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES:
+        raise InputError(f"an anchor file is limited to {MAX_BYTES} bytes")
+    lines = text.split("\n")
+    top = next(
+        (
+            at
+            for at, line in enumerate(lines)
+            if re.search(r"(?i)psnr[-_ ]y", line) and re.search("(?i)bpp|bytes", line)
+        ),
+        None,
+    )
+    if top is None:
+        raise InputError("no line names the columns psnr_y, and colour_bytes or bpp (the text must be UTF-8)")
+    delimiter = max(",;\t", key=lines[top].count)
+    table = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True)
+    names = [re.sub("[- ]", "_", name.strip().lower()).replace("color", "colour") for name in next(table)]
+    if repeated := [name for at, name in enumerate(names) if name and name in names[:at]]:
+        raise InputError(f"line {top + 1}: two columns are named {repeated[0]}")
+    rows = []
+    for cells in ([cell.strip() for cell in line] for line in table):
+        if not any(cells) or cells[0].startswith("#"):
+            continue
+        where = f"line {top + table.line_num}"
+        if any(cells[len(names) :]) or len(cells) < len([name for name in names if name]):
+            raise InputError(f"{where}: {len(cells)} values for {len(names)} columns")
+        rows.append(_parse_row(dict(zip(names, cells, strict=False)), path.stem, where))
+    for (codec, cloud), count in Counter(row[:2] for row in rows).items():
+        if count == 1:
+            raise InputError(f"codec {codec!r} has only one row for cloud {cloud!r}: is a name misspelt?")
+    return rows
+
+
+def _parse_row(cells: dict[str, str], default_codec: str, where: str) -> Row:
+    def number(name: str) -> float:
+        text = cells.get(name, "")
+        whole = name in ("points", "colour_bytes")
+        if whole and not re.fullmatch(r"\d*([.,]0{1,2})?", text):  # 1,234 and 1.234 could each be either
+            raise InputError(f"{where}: {name} {text!r} must be a whole number, without separators")
+        try:
+            return float(text.replace(",", ".") or "nan")
+        except ValueError:
+            raise InputError(f"{where}: {name} {text!r} is not a number") from None
+
+    points, bpp, size, y, u, v = map(number, ("points", "bpp", "colour_bytes", "psnr_y", "psnr_u", "psnr_v"))
+    if math.isnan(y) or not (0 <= bpp < math.inf or 0 <= size < math.inf):
+        raise InputError(f"{where}: a row needs psnr_y, and colour_bytes or bpp")
+    for name in ("codec", "cloud"):
+        if cells.get(name) == "":
+            raise InputError(f"{where}: the {name} is missing")
+    cloud = re.sub(r"^'|\.(ply|pcd|las|laz)$", "", _folded(cells.get("cloud", "")))
+    return Row(cells.get("codec", default_codec), cloud, points, bpp, size, y, combined_psnr(y, u, v))

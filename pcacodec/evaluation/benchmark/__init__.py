@@ -1,0 +1,1 @@
+"""The measurements behind every performance figure in the docs. Each section gives Markdown."""

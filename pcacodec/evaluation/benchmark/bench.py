@@ -1,0 +1,117 @@
+"""What the sections share: the clouds, the settings, and timed processes."""
+
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pcacodec import formats
+from pcacodec.cloud import PointCloud
+from pcacodec.core.morton import MAX_DEPTH, to_keys
+from pcacodec.errors import InputError, PcacodecError
+
+Command = Sequence[object]
+
+SOLID_CHILDREN = 3.3  # a gapless surface has nearly four voxels in each occupied 2x2x2 cell; scans have fewer
+# A process inherits the peak memory of the one that starts it, so a small one does the starting.
+LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, use = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - started} {use.ru_utime + use.ru_stime} {use.ru_maxrss}")
+sys.exit(status != 0)
+"""
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float  # the peak resident memory of the largest process
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A voxelised cloud in a PLY file."""
+
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @cached_property
+    def cloud(self) -> PointCloud:
+        cloud = formats.read(self.path)
+        xyz = cloud.xyz
+        if cloud.rgb is None or not len(xyz) or not np.all((xyz >= 0) & (xyz < 2**MAX_DEPTH) & (xyz == np.rint(xyz))):
+            raise InputError(f"{self.path}: the benchmark needs coloured, voxelised clouds; give others with --native")
+        return cloud
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        return to_keys(self.cloud.xyz)
+
+    @cached_property
+    def kind(self) -> str:
+        parents = 1 + np.count_nonzero(np.diff(np.sort(self.keys >> 3)))
+        return "solid" if len(self.keys) > SOLID_CHILDREN * parents else "scan"
+
+    def crop(self, count: int, path: Path, start: float = 0.5) -> "Subject":
+        """Writes `count` points that lie together, from the fraction `start` of the way through the octree."""
+        first = int(start * max(len(self.keys) - count, 0))
+        formats.write(path, PointCloud(self.cloud.points[self._order[first : first + count]]))
+        return Subject(path)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self.keys)
+
+
+@dataclass(frozen=True)
+class Bench:
+    subjects: list[Subject]
+    native: list[Path]
+    scratch: Path
+    tmc3: Path | None
+    presets: Sequence[str]
+    weights: Path | None
+    repeats: int
+    large_points: Sequence[int]
+    folder_files: int
+    plot: Path | None  # where the section's plot goes
+    working_on: Callable[[str], None]
+
+    def largest(self, kind: str | None = None) -> list[Subject]:
+        """The clouds of this kind, or all if there are none, from the largest down."""
+        subjects = [subject for subject in self.subjects if subject.kind == kind] or self.subjects
+        return sorted(subjects, key=lambda subject: -len(subject.cloud))
+
+    def pcacodec(self, *arguments: object) -> Command:
+        weights = ["--weights", self.weights] if self.weights else []
+        return [sys.executable, "-P", "-m", "pcacodec", *arguments, "-q", "-f", *weights]
+
+    def alternate(self, *commands: Command) -> list[Cost]:
+        """The median cost of each command, run in turns so that all meet the same machine."""
+        rounds = [[run(command)[0] for command in commands] for _ in range(self.repeats)]
+        return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
+
+
+def run(command: Command) -> tuple[Cost, str]:
+    """The cost of a whole process, and what it printed."""
+    words = [str(word) for word in command]
+    environment = {name: value for name, value in os.environ.items() if name != "PCACODEC_MODEL"}
+    launch = [sys.executable, "-I", "-S", "-c", LAUNCHER, *words]
+    done = subprocess.run(launch, capture_output=True, text=True, errors="replace", env=environment)
+    output, _, figures = done.stdout.rstrip().rpartition("\n")
+    if done.returncode:
+        last_words = (done.stderr.strip() or output.strip()).rpartition("\n")[2]
+        raise PcacodecError(f"{' '.join(words)} failed: {last_words}")
+    wall, cpu, peak = map(float, figures.split())
+    return Cost(wall, cpu, peak * (1 if sys.platform == "darwin" else 1024) / 1e6), output

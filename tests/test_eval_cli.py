@@ -1,0 +1,96 @@
+import csv
+import json
+import math
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import voxel_cloud
+from matplotlib.image import imread
+from program import posix_only, refusal, run
+
+import pcacodec
+
+
+@pytest.fixture(autouse=True)
+def ball(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cloud = voxel_cloud()
+    for folder, rgb in (("ref", cloud.rgb), ("back", cloud.rgb // 8 * 8)):
+        os.mkdir(folder)
+        pcacodec.write(f"{folder}/ball.ply", pcacodec.PointCloud.from_arrays(cloud.xyz, rgb))
+    return cloud
+
+
+def strict_json(done):
+    return json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+def tables(done):
+    blocks = [block.splitlines() for block in done.stdout.decode().split("\n\n") if block.startswith("|")]
+    return [[[cell.strip() for cell in line.split("|")[1:-1]] for line in block[2:]] for block in blocks]
+
+
+def test_a_pair_as_json_and_as_a_picture():
+    result = strict_json(run("eval", "ref/ball.ply", "back/ball.ply", "--json", "--render", "pair.png"))
+    assert result == {"cloud": "ball", **asdict(pcacodec.evaluate("ref/ball.ply", "back/ball.ply"))}
+    for third in np.array_split(imread("pair.png")[..., :3], 3, axis=1):
+        assert (np.ptp(third, axis=2) > 0.1).mean() > 0.2
+
+
+def test_equal_clouds_are_valid_json():
+    piped = Path("ref/ball.ply").read_bytes()
+    assert strict_json(run("eval", "ref/ball.ply", "-", "--json", input=piped))["psnr_y"] == math.inf
+
+
+def test_a_sweep_reports_real_streams_and_serves_as_an_anchor(ball):
+    result = strict_json(run("eval", "ref/ball.ply", "--json", "--csv", "ours.csv"))
+    assert [row["rate"] for row in result["rows"]] == list(range(1, 8))
+    data, row = pcacodec.encode(ball, rate=3), result["rows"][2]
+    assert (row["bytes"], row["colour_bytes"]) == (len(data), pcacodec.info(data).bytes.colour)
+    assert row["psnr_y"] == pcacodec.evaluate(ball, pcacodec.decode(data)).psnr_y
+    models = ["--model", "multiscale", "--model", "raht"]
+    again = strict_json(run("eval", "ref/ball.ply", *models, "--json", "--anchor", "ours.csv", "--plot", "rd.svg"))
+    rates = {(delta["codec"], delta["anchor"]): delta["bd_rate_y"] for delta in again["deltas"]}
+    assert rates["multiscale", "multiscale"] == pytest.approx(0, abs=1e-6)
+    assert rates["multiscale", "plain RAHT"] * rates["plain RAHT", "multiscale"] < 0
+    assert "plain RAHT" in Path("rd.svg").read_text()
+
+
+def test_folders_go_on_after_a_bad_file(ball):
+    for path in ("ref/=1+1.ply", "back/=1+1.ply", "ref/alone.ply"):
+        pcacodec.write(path, ball)
+    done = run("eval", "ref", "back", "--csv", "rows.csv", status=1)
+    assert len(done.stderr) == 1 and "alone.ply" in done.stderr[0]
+    with open("rows.csv", newline="") as file:
+        assert [row["cloud"] for row in csv.DictReader(file)] == ["'=1+1", "ball"]
+    assert [row[0] for row in tables(done)[0]] == ["=1+1", "ball"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("ref/ball.ply missing.ply", "missing.ply"),
+        ("ref/ball.ply back", "two files or two folders"),
+        ("ref/ball.ply back/ball.ply --plot rd.png", "--plot is for a sweep"),
+        ("ref/ball.ply --csv ref/ball.ply -f", "also an input"),
+        ("ref/ball.ply --csv back/ball.ply", "already exists"),
+        ("ref/ball.ply --anchor back/ball.ply", "psnr_y"),
+    ],
+)
+def test_bad_requests(arguments, cause):
+    assert cause in refusal("eval", *arguments.split())
+
+
+@posix_only
+def test_the_benchmark_measures_real_streams(ball):
+    sections = [word for name in ("colour", "lossless", "native", "large", "folder") for word in ("-s", name)]
+    small = ["--preset", "fast", "--repeats", 1, "--points", 4000, "--files", 2]
+    colour, _, bits, native, _, large, folder = tables(run("benchmark", "ref", "--native", "back", *sections, *small))
+    assert colour[0][2:] == ["-", "-"]  # G-PCC's figures for this cloud are unknown
+    sizes = pcacodec.info(pcacodec.encode(ball, lossless=True, preset="fast")).bytes
+    assert bits[0][2:] == [f"{8 * size / len(ball):.3f}" for size in (sizes.geometry, sizes.colour)]
+    assert native[0][3] == f"{len(pcacodec.encode(pcacodec.read('back/ball.ply'))):,}"
+    assert (large[0][0], [row[0] for row in folder]) == ("4,000", ["encode", "decode"])

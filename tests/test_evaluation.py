@@ -1,0 +1,122 @@
+import math
+
+import numpy as np
+import pytest
+from conftest import INPUTS, scan_cloud, voxel_cloud
+from file_helpers import written
+
+from pcacodec import InputError, PointCloud, evaluate, read
+from pcacodec.evaluation.anchors import RESULTS, Anchors
+from pcacodec.evaluation.curves import Curve, bjontegaard
+from pcacodec.evaluation.sweep import RATES, Sweep
+
+# What pc_error 0.14.2 prints for Y, U and V of each pair, with -c 1.
+PC_ERROR = {
+    "same": (39.1681109, 40.5218196, 40.0447363),
+    "duplicates": (44.8592975, 46.0521856, 46.0573324),
+    "coarser": (27.3152831, 31.8640515, 35.7956979),
+    "shifted": (27.5596157, 31.9453558, 35.6475779),
+    "thinned": (32.1442084, 36.0861047, 37.7849341),
+    "jittered": (32.8310169, 36.5673519, 37.3067523),
+}
+ANCHOR = "codec,cloud,points,colour_bytes,psnr_y\nold,ball,800,100,30.5\nold,ball,800,200,33.5\n"
+
+
+def pair(kind):
+    """A reference and a decoded cloud with noisy colour."""
+    rng = np.random.default_rng(1)
+    cloud = scan_cloud() if kind == "jittered" else voxel_cloud()
+    xyz, rgb = cloud.xyz, cloud.rgb
+    if kind == "duplicates":
+        xyz = xyz // 3
+    moved = {"coarser": xyz // 2 * 2, "shifted": xyz + 0.5, "jittered": xyz + rng.normal(0, 0.02, xyz.shape)}
+    noisy = (rgb + rng.integers(-6, 7, rgb.shape)).astype(np.uint8)
+    kept = rng.permutation(len(xyz))[: len(xyz) // 2 if kind == "thinned" else None]
+    decoded = PointCloud.from_arrays(moved.get(kind, xyz)[kept].astype(np.float32), noisy[kept])
+    return PointCloud.from_arrays(xyz, rgb), decoded
+
+
+@pytest.mark.parametrize("kind", PC_ERROR)
+def test_psnr_is_that_of_pc_error(kind):
+    quality, (y, u, v) = evaluate(*pair(kind)), PC_ERROR[kind]
+    found = (quality.psnr_y, quality.psnr_u, quality.psnr_v, quality.psnr_yuv)
+    assert found == pytest.approx((y, u, v, (6 * y + u + v) / 8), abs=1e-4)
+    assert quality.same_positions == (kind in ("same", "duplicates"))
+
+
+@pytest.mark.parametrize(("kind", "factor"), [(np.float32, 1 / 255), (np.uint16, 257), (np.int32, 1)])
+def test_psnr_does_not_depend_on_the_colour_type(kind, factor):
+    clouds = [PointCloud.from_arrays(cloud.xyz, (cloud.rgb * float(factor)).astype(kind)) for cloud in pair("same")]
+    assert evaluate(*clouds).psnr_y == pytest.approx(PC_ERROR["same"][0], abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "format"), [("nan_rows_binary", "pcd"), ("duplicates", "laz"), ("one_point", "ply")])
+def test_a_conversion_has_infinite_psnr(name, format):
+    path = INPUTS / f"{name}.ply"
+    assert evaluate(path, read(written(read(path), format=format))).psnr_yuv == math.inf
+
+
+@pytest.mark.parametrize(("name", "cause"), [("colourless", "no colour"), ("zero_points", "no points")])
+def test_a_cloud_with_nothing_to_compare_is_refused(name, cause):
+    with pytest.raises(InputError, match=f"decoded cloud has {cause}"):
+        evaluate(INPUTS / "plain_ascii.ply", INPUTS / f"{name}.ply")
+
+
+def test_bjontegaard_on_straight_lines():
+    def line(bits, gain):
+        return Curve.of("line", [(bits * 2**k, 30 + 3 * k + gain, 32 + 3 * k + gain) for k in range(5)])
+
+    assert bjontegaard(line(1, 0), line(0.5, 0)) == pytest.approx((-50, -50, 3, 3))
+    assert math.isnan(bjontegaard(line(1, 0), line(1, 20)).bd_rate_y)
+
+
+def test_the_stored_anchors_give_the_papers_figures_for_longdress():
+    files = [Anchors(RESULTS / name) for name in ("gpcc_lossy.csv", "published_rd.csv")]
+    curves = {curve.codec: curve for file in files for curve in file.curves("longdress", 857_966)}
+    rates = [bjontegaard(curves[name], curves["SparsePCAC"]).bd_rate_y for name in ("gpcc-v14-raht", "gpcc-v6-raht")]
+    assert [round(rate) for rate in rates] == [27, -31]
+    assert files[0].curves("longdress", 1000) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ANCHOR,
+        "\ufeffResults\r\n\r\n" + ANCHOR.replace(",", ";").replace(".", ",").replace("\n", "\r\n") + ";;;;\r\n",
+        ANCHOR.replace(",", "\t").replace("colour_bytes", "Color Bytes").replace("ball", "Ball.ply"),
+        ANCHOR.replace("ball", "renamed"),
+        "bpp, psnr_y\n2, 33.5\n1, 30.5\n",
+    ],
+)
+def test_anchor_files_as_people_save_them(tmp_path, text):
+    (tmp_path / "old.csv").write_bytes(text.encode())
+    (curve,) = Anchors(tmp_path / "old.csv").curves("ball", 800)
+    assert (curve.codec, curve.bpp.tolist(), curve.psnr_y.tolist()) == ("old", [1, 2], [30.5, 33.5])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (ANCHOR.replace("200", '"1,200"'), "line 3: colour_bytes '1,200'"),
+        (ANCHOR.replace("33.5", "n/a"), "line 3: psnr_y 'n/a'"),
+        (ANCHOR.replace("33.5", "33,5"), "line 3: 6 values for 5 columns"),
+        (ANCHOR + "olt,ball,800,400,36\n", "misspelt"),
+        ("a,b\n1,2\n", "psnr_y"),
+    ],
+)
+def test_doubtful_anchor_files_are_refused(tmp_path, text, cause):
+    (tmp_path / "old.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        Anchors(tmp_path / "old.csv")
+
+
+def test_plain_raht_trades_bits_for_quality():
+    sweep = Sweep(voxel_cloud(), "raht")
+    for rate in RATES:
+        sweep.measure(rate)
+    assert (np.diff(sweep.curve.bpp) > 0).all()
+    assert (np.diff(sweep.curve.psnr_y) > 0).all()
+    # An orthonormal transform with a step of 4 adds an error of about 4**2 / 12.
+    assert sweep.points[-1].psnr_y == pytest.approx(10 * math.log10(255**2 * 12 / 16), abs=0.5)
+    with pytest.raises(InputError, match="voxelised"):
+        Sweep(scan_cloud(), "raht").measure(1)
