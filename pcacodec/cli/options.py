@@ -32,7 +32,7 @@ def verbosity(command: Command) -> Command:
 
 def _count_threads(_context: click.Context, _option: click.Parameter, count: int) -> int:
     if count:
-        os.environ["OMP_NUM_THREADS"] = str(count)  # torch reads it when imported
+        os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(count)  # for torch, and for LAZ
     return count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
@@ -82,13 +82,12 @@ report = click.option(
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over shared storage.")
 
 
-def input_of(name: str) -> Path | bytes:
-    """The file that IN names or, since the codec reads its input twice, all that a pipe holds."""
+def input_of(name: str) -> Path | BinaryIO:
     if name != "-":
-        return Path(name).read_bytes() if Path(name).is_fifo() else Path(name)
+        return Path(name)
     if not sys.stdin or sys.stdin.isatty():
         raise InputError("nothing is piped to stdin: pipe a file in, or name one")
-    return sys.stdin.buffer.read()
+    return sys.stdin.buffer
 
 
 def stdout(text: bool = False) -> BinaryIO:

@@ -1,0 +1,44 @@
+"""`pcacodec info`."""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from pcacodec import codec
+from pcacodec.cli import messages, options
+from pcacodec.summary import Info
+
+
+@click.command("info", epilog="\b\nExamples:\n  pcacodec info scan.bin\n  pcacodec info scan.bin --json")
+@options.source
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@options.verbosity
+def command(source: str, as_json: bool) -> None:
+    """Show what the stream IN holds, and check its checksums, without decoding it."""
+    info = codec.info(options.input_of(source))
+    if as_json:
+        click.echo(json.dumps(asdict(info)))
+        return
+    for label, value in (_facts(info) | _sizes(info)).items():
+        click.echo(messages.printable(f"{label:<12}{value}"))
+
+
+def _facts(info: Info) -> dict[str, str]:
+    quality = "lossless" if info.lossless else "no colour" if info.rate is None else f"rate {info.rate:.3g}"
+    return {
+        "version": str(info.version),
+        "points": f"{info.points:,} in {messages.counted(info.tiles, 'tile')}" + ", in their order" * info.ordered,
+        "source": info.source_format.upper() + ", without positions" * info.attributes_only,
+        "properties": ", ".join(f"{name} {kind}" for name, kind in info.properties.items()),
+        "model": f"{info.model}, preset {info.preset}, {quality}",
+        "weights": ", ".join(f"{part} {digest}" for part, digest in info.weights.items()) or "none",
+    }
+
+
+def _sizes(info: Info) -> dict[str, str]:
+    width = len(f"{info.size:,}")
+    return {
+        part: f"{size:>{width},} bytes" + (f" {8 * size / info.points:8.3f} bpp" if info.points else "")
+        for part, size in (asdict(info.bytes) | {"total": info.size}).items()
+    }
