@@ -1,12 +1,14 @@
 import io
+import random
 import struct
+from contextlib import suppress
 
 import lzf
 import numpy as np
 import pypcd4
 import pytest
 from conftest import INPUTS, scan_cloud
-from file_helpers import assert_same, written
+from file_helpers import assert_same, mutated, written
 
 from pcacodec.cloud import PointCloud
 from pcacodec.errors import InputError
@@ -87,6 +89,16 @@ def test_packed_colour_in_text(word, rgb):
 def test_bad_files_are_refused(data, cause):
     with pytest.raises(InputError, match=cause):
         read(data)
+
+
+def test_fuzzed_compressed_data_is_refused_or_has_its_points():
+    cloud = read(pcd(b"", width=0, data="binary_compressed"))
+    data = written(PointCloud(np.arange(90, dtype="<f4").view(cloud.points.dtype), cloud.source))
+    rng, counts = random.Random(0), set()
+    for _ in range(1500):
+        with suppress(InputError):
+            counts.add(len(read(mutated(data, rng))))
+    assert counts == {30}
 
 
 def test_colour_is_packed_for_pcd_and_unpacked_for_ply():

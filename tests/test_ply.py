@@ -82,6 +82,7 @@ def test_plyfile_finds_the_same_elements_and_comments(name, ascii):
     assert cloud.ordered == (sum(len(element) > 0 for element in original) > 1)
 
 
+@pytest.mark.filterwarnings("ignore:loadtxt")  # plyfile, on an empty list
 @pytest.mark.parametrize("byte_order", ["<", ">"])
 def test_lists_in_other_elements_survive(byte_order):
     other = plyfile.PlyData.read(io.BytesIO(RANGE_GRID))

@@ -155,8 +155,8 @@ def read_header(file: BinaryIO) -> Header:
         raise InputError(f"unknown LAS point format {header.point_format}")
     if not HEADER_SIZES[minor] <= block_size <= points_at:
         raise InputError(f"the LAS header is damaged: it claims {block_size} bytes, and points from byte {points_at}")
-    if not (np.isfinite(header["placement"]).all() and all(header["placement"][:3])):
-        raise InputError("the LAS header is damaged: a scale is zero, or a scale or offset is not finite")
+    if not ((np.abs(header["placement"]) < 1e100).all() and all(header["placement"][:3])):
+        raise InputError("the LAS header is damaged: a scale is zero, or a scale or offset is out of range")
     header.block += _take(file, block_size - len(header.block))
     before_points = io.BytesIO(_take(file, points_at - block_size))
     header.records = _read_records(before_points, header["records"][0], "<H", rows.MAX_METADATA)

@@ -27,7 +27,7 @@ from pcacodec.formats.ply_header import (
 if TYPE_CHECKING:
     from pcacodec.formats.text import TextRows
 
-MAX_LIST_ROWS = 1 << 22  # of an element with lists, which is read value by value
+MAX_LIST_ENTRIES = 1 << 22  # elements with lists are read entry by entry
 
 
 def read(file: BinaryIO, size: int) -> ChunkedCloud:
@@ -79,8 +79,8 @@ def with_comments(comments: list[bytes], dtype: np.dtype) -> bytes:
 
 def _check_limits(others: list[Element]) -> None:
     _check_size(sum(element.rows * _least_row_bytes(element) for element in others))
-    if sum(element.rows for element in others if element.has_lists) > MAX_LIST_ROWS:
-        raise InputError(f"the elements with lists are past the limit of {MAX_LIST_ROWS} rows")
+    if sum(element.rows * len(element.properties) for element in others if element.has_lists) > MAX_LIST_ENTRIES:
+        raise InputError(f"the elements with lists are past the limit of {MAX_LIST_ENTRIES} rows times properties")
 
 
 def _least_row_bytes(element: Element) -> int:

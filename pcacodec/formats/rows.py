@@ -62,7 +62,7 @@ def header_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     file.seek(0)
     lone_cr = re.match(rb"[^\r\n]*\r+[^\r\n]", start) is not None
     head = start if len(start) < 4096 else file.read(MAX_HEADER)
-    for number, line in enumerate(re.finditer(rb"([^\r]*)(\r|\Z)" if lone_cr else rb"([^\n]*)(\n|\Z)", head), 1):
+    for number, line in enumerate(re.finditer(rb"([^\r\n]*)([\r\n]|\Z)" if lone_cr else rb"([^\n]*)(\n|\Z)", head), 1):
         if line.end() == MAX_HEADER:
             raise InputError(f"the header does not end within the limit of {MAX_HEADER} bytes")
         if text := line[1].removeprefix(BOM).lstrip().rstrip(b"\r"):
