@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -32,14 +31,19 @@ def refusal(*arguments, **how):
     return line
 
 
-def start(*arguments):
-    arguments = [*COMMAND, *map(str, arguments)]
-    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=_environment(), start_new_session=True)
-
-
 def after(setup):
     """A command that runs these Python statements, and then the program."""
-    return [sys.executable, "-c", f"{setup}\nfrom pcacodec.cli.main import main\nmain()"]
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # background jobs ignore it
+    return [sys.executable, "-c", f"{heed}\n{setup}\nfrom pcacodec.cli.main import main\nmain()"]
+
+
+def upon(event, text, action):
+    """Python statements that do `action` at each audit event of this kind whose arguments hold `text`.
+
+    That puts a fault at an exact moment of a job, with no race.
+    """
+    hook = f"lambda event, arguments: event == {event!r} and {text!r} in str(arguments) and {action}"
+    return f"import os, sys, time; sys.addaudithook({hook})"
 
 
 def contents(folder="."):
@@ -52,14 +56,6 @@ def contents(folder="."):
     return found
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError("the condition never came true")
-        time.sleep(0.005)
-    return result
-
-
 def _environment(extra=None):
-    return {name: value for name, value in os.environ.items() if name != "PCACODEC_MODEL"} | (extra or {})
+    unusual = ("PCACODEC_MODEL", "PYTHONUNBUFFERED")
+    return {name: value for name, value in os.environ.items() if name not in unusual} | (extra or {})

@@ -2,7 +2,6 @@ import errno
 import io
 import os
 import stat
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from program import contents, linux_only, posix_only
@@ -13,8 +12,8 @@ from pcacodec.output import atomic_output
 
 @pytest.fixture(params=["unnamed", "named"], autouse=True)
 def kind_of_temporary_file(request, monkeypatch):
-    if request.param == "named":
-        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+    if request.param == "named" and hasattr(os, "O_TMPFILE"):
+        monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # what a kernel without unnamed files makes of it
 
 
 def write(target, data=b"new", failure=None):
@@ -93,10 +92,9 @@ def test_a_new_file_has_the_usual_permissions(tmp_path):
 @posix_only
 def test_a_pipe_is_written_into_and_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with ThreadPoolExecutor() as pool:
-        received = pool.submit((tmp_path / "pipe").read_bytes)
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write(tmp_path / "pipe")
-    assert received.result() == b"new"
+        assert reader.read() == b"new"
     assert (tmp_path / "pipe").is_fifo()
 
 

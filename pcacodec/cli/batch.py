@@ -1,13 +1,12 @@
 """Runs a folder's tasks on all cores or on a cluster, under one progress display."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from pcacodec.cli import messages
 from pcacodec.cli.folders import FileTask, failure
 from pcacodec.cli.outcome import Outcome, announce
 from pcacodec.cli.processes import finished, in_processes
@@ -25,18 +24,6 @@ def run_batch(label: str, tasks: list[FileTask], threads: int, cluster: Executor
         for task in alone:
             tally.add(task, task(threads=threads, executor=cluster, progress=partial(tally.show, task)))
     return tally.outcomes
-
-
-def conclusion(outcomes: list[Outcome], seconds: float) -> str:
-    counts = Counter(outcome.status for outcome in outcomes)
-    written = [outcome.summary for outcome in outcomes if outcome.status == "written" and outcome.summary]
-    points, size = sum(summary.points for summary in written), sum(summary.info.size for summary in written)
-    parts = [f"{messages.counted(len(written), 'file')} written"]
-    if written:
-        parts[0] += f" ({messages.counted(points, 'point')}, {size:,} bytes of streams)"
-    others = {"already done": counts["kept"], "failed": counts["failed"]}
-    parts += [f"{count:,} {text}" for text, count in others.items() if count]
-    return f"{', '.join(parts)}, in {seconds:.1f} s"
 
 
 def _split(tasks: list[FileTask], threads: int, on_cluster: bool) -> tuple[list[FileTask], list[FileTask]]:

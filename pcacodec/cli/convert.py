@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pcacodec.cli import messages, options
+from pcacodec.cli import options
 from pcacodec.cli.jobs import Job
-from pcacodec.cli.outcome import Outcome, announce
+from pcacodec.cli.outcome import Outcome, announce, conclude
 from pcacodec.cli.progress import progress
 from pcacodec.errors import OptionError
 from pcacodec.output import Target
@@ -47,8 +47,11 @@ class Run:
         else:
             options.check_output(target, self.force, Path("/dev/stdin") if self.source == "-" else source, job.geometry)
         report = self._report([source, target, job.geometry or source])
-        data = options.input_of(self.source)
-        with self._workers() as (cluster, threads), progress(f"{job.verb} {source.name}") as update:
+        with (
+            options.input_of(self.source) as data,
+            self._workers() as (cluster, threads),
+            progress(f"{job.verb} {source.name}") as update,
+        ):
             summary = job.run(data, output, overwrite=self.force, threads=threads, executor=cluster, progress=update)
         outcome = Outcome(source, target, "written", summary, time.perf_counter() - started)
         announce(outcome, in_folder=False)
@@ -64,7 +67,7 @@ class Run:
         return Path(self.target, job.output_name(Path(self.source)))
 
     def _folder(self, job: Job) -> None:
-        from pcacodec.cli.batch import conclusion, run_batch
+        from pcacodec.cli.batch import run_batch
         from pcacodec.cli.folders import plan
 
         if self.target == "-":
@@ -81,7 +84,7 @@ class Run:
             for outcome in outcomes:
                 announce(outcome, in_folder=True)
             outcomes += run_batch(job.verb, tasks, threads, cluster)
-        messages.say(conclusion(outcomes, time.perf_counter() - started))
+        conclude(outcomes, time.perf_counter() - started)
         if report:
             report.write(outcomes)
         if any(outcome.status == "failed" for outcome in outcomes):

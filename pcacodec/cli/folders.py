@@ -42,7 +42,7 @@ class FileTask:
         self.target.parent.mkdir(parents=True, exist_ok=True)
         check_output(self.target, self.force, self.source, self.job.geometry)
         summary = self.job.run(self.source, self.target, overwrite=self.force, **how)
-        self.job.remember(self.source, self.target)
+        self.job.remember(self.source, self.target, summary)
         return Outcome(self.source, self.target, "written", summary, time.perf_counter() - started)
 
 

@@ -16,7 +16,8 @@ from pcacodec.summary import Info
 @options.verbosity
 def command(source: str, as_json: bool) -> None:
     """Show what the stream IN holds, and check its checksums, without decoding it."""
-    info = codec.info(options.input_of(source))
+    with options.input_of(source) as stream:
+        info = codec.info(stream)
     if as_json:
         click.echo(json.dumps(asdict(info)))
         return

@@ -47,7 +47,7 @@ class Encoding:
     def uses_torch(self, _source: Path) -> bool:
         return self.options.model == "sparsepcac" and not self.options.lossless
 
-    def remember(self, source: Path, target: Path) -> None:
+    def remember(self, source: Path, target: Path, summary: Summary) -> None:
         """A stream records its own origin."""
 
     def existing(self, source: Path, target: Path, **_how: Any) -> Summary | None:
@@ -104,10 +104,10 @@ class Decoding:
             return codec.info(source, check=False).model == "sparsepcac"
         return False
 
-    def remember(self, source: Path, target: Path) -> None:
+    def remember(self, source: Path, target: Path, summary: Summary) -> None:
         """Spares a later run the decoding in `existing`, where the file system has extended attributes."""
         with suppress(OSError, AttributeError):
-            os.setxattr(target, ORIGIN, self._origin(source, target))
+            os.setxattr(target, ORIGIN, b"%b %d" % (self._origin(source, target), summary.points))
 
     def existing(self, source: Path, target: Path, **how: Any) -> Summary | None:
         """What `target` holds, if it is what this job makes of `source`."""
@@ -115,9 +115,9 @@ class Decoding:
         import tempfile
 
         with suppress(OSError, AttributeError):
-            if os.getxattr(target, ORIGIN) == self._origin(source, target):
-                info = codec.info(source, check=False)
-                return Summary(info, info.points)
+            origin, _, points = os.getxattr(target, ORIGIN).rpartition(b" ")
+            if origin == self._origin(source, target):
+                return Summary(codec.info(source), int(points))
         with tempfile.TemporaryDirectory(prefix=".pcacodec-", dir=target.parent) as folder:
             summary = self.run(source, Path(folder, target.name), **how)
             with open(Path(folder, target.name), "rb") as fresh, open(target, "rb") as old:

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -71,27 +72,35 @@ def main() -> NoReturn:
     if command not in TORCH_COMMANDS:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its pool costs more than numpy's import
     gc.set_threshold(100_000)  # imports make many objects and no garbage
-    try:
-        with raise_on_signals():
-            status = _run(command)
-    except Interrupted as stop:
-        messages.error("interrupted" if stop.args[0] == signal.SIGINT else "terminated")
-        os._exit(128 + stop.args[0])  # outputs are cleaned up by now; do not wait for tiles still being coded
+    status = _run(command)
     gc.freeze()  # spares the collections at shutdown
     sys.exit(status)
 
 
-def _run(command: str) -> int:
+def _run(command: str) -> int | str | None:
     try:
-        cli.main(prog_name="pcacodec")
+        with raise_on_signals():
+            cli.main(prog_name="pcacodec")
     except SystemExit as done:  # also click's silent answer to a broken pipe
-        if not isinstance(done.code, int | None):
-            raise
-        return done.code or 0
+        return done.code
+    except Interrupted as stop:
+        with suppress(OSError):  # the terminal may be gone
+            messages.error("interrupted" if stop.args[0] == signal.SIGINT else "terminated")
+        os._exit(128 + stop.args[0])  # outputs are cleaned up by now; do not wait for tiles still being coded
     except ModuleNotFoundError as error:
         if error.name not in EXTRA_OF_MODULE:
             raise
         messages.error(str(MissingExtraError(command if command in TORCH_COMMANDS else EXTRA_OF_MODULE[error.name])))
     except (PcacodecError, OSError, MemoryError) as error:
         messages.error(messages.describe(error))
+    _drop_unwritable_output()
     return 1
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it once more at exit, and complain at length."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

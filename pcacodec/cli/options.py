@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -10,7 +11,7 @@ import click
 
 from pcacodec.cli import messages
 from pcacodec.colour import MODELS, PRESETS
-from pcacodec.errors import InputError, OutputError
+from pcacodec.errors import InputError, OutputError, StreamError
 from pcacodec.output import is_device
 
 Command = TypeVar("Command", bound=Callable[..., object])
@@ -49,19 +50,24 @@ threads = click.option(
     default=0,
     metavar="N",
     callback=_count_threads,
-    help="Threads to use.  [default: 0, one a core]",
+    help="Cores to use; by default, or with 0, all.",
 )
 model = click.option(
     "--model",
     type=click.Choice(MODELS),
+    metavar="NAME",
     default=MODELS[0],
     envvar="PCACODEC_MODEL",
     show_default=True,
     show_envvar=True,
-    help="The colour model.",
+    help=f"The colour model: {' or '.join(MODELS)}.",
 )
 preset = click.option(
-    "--preset", type=click.Choice(PRESETS), default="default", show_default=True, help="Trade time against size."
+    "--preset",
+    type=click.Choice(PRESETS),
+    default="default",
+    metavar="NAME",
+    help=f"Time against size: {', '.join(PRESETS)}.",
 )
 weights = click.option(
     "--weights",
@@ -82,12 +88,15 @@ report = click.option(
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over shared storage.")
 
 
-def input_of(name: str) -> Path | BinaryIO:
-    if name != "-":
-        return Path(name)
-    if not sys.stdin or sys.stdin.isatty():
+@contextmanager
+def input_of(name: str) -> Iterator[Path | BinaryIO]:
+    """What IN stands for. A fault that the block finds in a stream is given its name."""
+    if name == "-" and (not sys.stdin or sys.stdin.isatty()):
         raise InputError("nothing is piped to stdin: pipe a file in, or name one")
-    return sys.stdin.buffer
+    try:
+        yield sys.stdin.buffer if name == "-" else Path(name)
+    except StreamError as error:
+        raise StreamError(f"{'stdin' if name == '-' else name}: {error}") from error
 
 
 def stdout(text: bool = False) -> BinaryIO:

@@ -1,5 +1,7 @@
 """What became of one file, and how that is told."""
 
+import re
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,18 +19,44 @@ class Outcome(NamedTuple):
 
 
 def announce(outcome: Outcome, in_folder: bool) -> None:
-    """Errors and notes are always told. In a folder, the line for each file waits for -v."""
+    """In a folder, only a failure is told without -v."""
     source, target, status, summary, seconds, error = outcome
     if summary is None:
         messages.error(f"{source}: {error}")
     elif status == "kept":
         messages.detail(f"{target}: already done")
     else:
+        tell = messages.detail if in_folder else messages.say
         for note in summary.notes:
-            messages.say(f"{source}: {note}" if in_folder else f"note: {note}")
+            tell(f"note: {note}")
         if not in_folder:
             messages.detail(f"{_settings(summary)}, {seconds:.2f} s")
-        (messages.detail if in_folder else messages.say)(f"{source} -> {target}: {_figures(summary)}")
+        tell(f"{source} -> {target}: {_figures(summary)}")
+
+
+def conclude(outcomes: list[Outcome], seconds: float) -> None:
+    """The end of a folder's job: its notes, and one line of totals."""
+    _gather_notes(outcomes)
+    counts = Counter(outcome.status for outcome in outcomes)
+    written = [outcome.summary for outcome in outcomes if outcome.status == "written" and outcome.summary]
+    points, size = sum(summary.points for summary in written), sum(summary.info.size for summary in written)
+    parts = [f"{messages.counted(len(written), 'file')} written"]
+    if written:
+        parts[0] += f" ({messages.counted(points, 'point')}, {size:,} bytes of streams)"
+    others = {"already done": counts["kept"], "failed": counts["failed"]}
+    parts += [f"{count:,} {text}" for text, count in others.items() if count]
+    messages.say(f"{', '.join(parts)}, in {seconds:.1f} s")
+
+
+def _gather_notes(outcomes: list[Outcome]) -> None:
+    """Notes that differ only in their figures are told once, so that they do not bury the errors."""
+    alike = defaultdict(list)
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.source):
+        for note in outcome.summary.notes if outcome.summary else ():
+            alike[re.sub(r"[\d.,]+", "", note)].append((outcome.source, note))
+    for (source, note), *others in alike.values():
+        likewise = f" (likewise {messages.counted(len(others), 'other file')})" if others else ""
+        messages.say(f"note: {source}: {note}{likewise}")
 
 
 def _settings(summary: Summary) -> str:

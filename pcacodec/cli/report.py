@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pcacodec.cli.options import check_output
+from pcacodec.cli.options import check_output, stdout
 from pcacodec.cli.outcome import Outcome
 from pcacodec.errors import OutputError
 from pcacodec.output import atomic_output
@@ -25,6 +25,7 @@ class Report:
     def __init__(self, path: Path, force: bool, files: list[Path]) -> None:
         """`files` are all the job's inputs and outputs."""
         self.path, self.is_csv = path, path.suffix.lower() == ".csv"
+        self.target = stdout(text=True) if str(path) == "-" else path
         if path.resolve() in {file.resolve() for file in files}:
             raise OutputError(f"{path} is also an input or output: name another report")
         earlier = self._read()
@@ -41,7 +42,7 @@ class Report:
             writer.writerows(rows)
         else:
             text.writelines(json.dumps(row) + "\n" for row in rows)
-        with atomic_output(self.path) as file:
+        with atomic_output(self.target) as file:
             file.write(text.getvalue().encode(errors="surrogateescape"))
 
     def _row(self, outcome: Outcome) -> Row:

@@ -17,19 +17,20 @@ class Interrupted(BaseException):
 @contextmanager
 def raise_on_signals() -> Iterator[None]:
     """The first request raises, and a later one ends the process. Ignored signals, as under nohup, stay ignored."""
-    first: list[float] = []
+    heard: list[tuple[int, float]] = []
 
     def stop(number: int, _frame: object) -> None:
-        if not first:
-            first.append(time.monotonic())
+        if not heard:
+            heard.append((number, time.monotonic()))
             raise Interrupted(number)
-        if time.monotonic() - first[0] > SECONDS_OF_GRACE:
+        if time.monotonic() - heard[0][1] > SECONDS_OF_GRACE:
             os._exit(128 + number)
 
     before = {each: signal.signal(each, stop) for each in REQUESTS if signal.getsignal(each) != signal.SIG_IGN}
     try:
         yield
     finally:
-        if not first:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        if heard:
+            raise Interrupted(heard[0][0])  # an import or a compiled library may have made another error of it
+        for number, handler in before.items():
+            signal.signal(number, handler)
