@@ -50,6 +50,12 @@ def test_psnr_does_not_depend_on_the_colour_type(kind, factor):
     assert evaluate(*clouds).psnr_y == pytest.approx(PC_ERROR["same"][0], abs=1e-3)
 
 
+def test_one_wild_colour_does_not_set_the_peak():
+    reference, decoded = (np.vstack([np.hstack([c.xyz, c.rgb]), [99, 99, 99, 1e9, 0, 0]]) for c in pair("same"))
+    quality = evaluate(*(PointCloud.from_arrays(rows[:, :3], rows[:, 3:]) for rows in (reference, decoded)))
+    assert quality.psnr_y == pytest.approx(PC_ERROR["same"][0], abs=0.01)
+
+
 @pytest.mark.parametrize(("name", "format"), [("nan_rows_binary", "pcd"), ("duplicates", "laz"), ("one_point", "ply")])
 def test_a_conversion_has_infinite_psnr(name, format):
     path = INPUTS / f"{name}.ply"

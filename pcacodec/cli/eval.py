@@ -220,4 +220,5 @@ def _for_each(clouds: dict[str, Path], run: Callable[[str, Path], None], go_on: 
 
 
 def _read(path: Path) -> PointCloud:
-    return formats.read(options.input_of(str(path)))
+    with options.input_of(str(path)) as origin:
+        return formats.read(origin)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pcacodec.cloud import PointCloud, colour_peak
+from pcacodec.cloud import PointCloud
+from pcacodec.colour.scale import ColourScale
 from pcacodec.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Samples(NamedTuple):
         xyz, rgb, role = cloud.xyz, cloud.rgb, "decoded" if reference else "reference"
         if rgb is None:
             raise InputError(f"the {role} cloud has no colour to compare")
-        rgb, peak = _on_scale_of(reference, rgb) if reference else (rgb, colour_peak(rgb))
+        rgb, peak = _on_scale_of(reference, rgb) if reference else (rgb, _peak(rgb))
         usable = np.flatnonzero(np.isfinite(xyz).all(axis=1) & np.isfinite(rgb).all(axis=1))
         if not len(usable):
             raise InputError(f"the {role} cloud has no points with a finite position and colour")
@@ -103,9 +104,17 @@ def combined_psnr(y: float, u: float, v: float) -> float:
     return (6 * y + u + v) / 8
 
 
+def _peak(rgb: np.ndarray) -> float:
+    """The value that the codec maps to 255: a few wild values do not flatter the PSNR."""
+    if rgb.dtype == np.uint8:
+        return 255.0
+    finite = rgb[np.isfinite(rgb)]
+    return ColourScale.of(finite, np.array([finite.min(), finite.max()])).peak
+
+
 def _on_scale_of(reference: Samples, rgb: np.ndarray) -> tuple[np.ndarray, float]:
     """Colours and their peak: the reference's, since coding noise may tip their own, unless their depth is another."""
-    peak = colour_peak(rgb)
+    peak = _peak(rgb)
     if 1 / 3 < peak / reference.peak < 3:
         return rgb, reference.peak
     if rgb.dtype.kind != "f":  # LAS holds 8-bit colour multiplied by 256
