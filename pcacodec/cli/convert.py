@@ -48,7 +48,7 @@ class Run:
             options.check_output(target, self.force, Path("/dev/stdin") if self.source == "-" else source, job.geometry)
         report = self._report([source, target, job.geometry or source])
         with (
-            options.input_of(self.source) as data,
+            options.named_input(self.source) as data,
             self._workers() as (cluster, threads),
             progress(f"{job.verb} {source.name}") as update,
         ):

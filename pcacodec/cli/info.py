@@ -16,7 +16,7 @@ from pcacodec.summary import Info
 @options.verbosity
 def command(source: str, as_json: bool) -> None:
     """Show what the stream IN holds, and check its checksums, without decoding it."""
-    with options.input_of(source) as stream:
+    with options.named_input(source) as stream:
         info = codec.info(stream)
     if as_json:
         click.echo(json.dumps(asdict(info)))

@@ -88,13 +88,19 @@ report = click.option(
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, over shared storage.")
 
 
-@contextmanager
-def input_of(name: str) -> Iterator[Path | BinaryIO]:
-    """What IN stands for. A fault that the block finds in a stream is given its name."""
-    if name == "-" and (not sys.stdin or sys.stdin.isatty()):
+def input_of(name: str) -> Path | BinaryIO:
+    if name != "-":
+        return Path(name)
+    if not sys.stdin or sys.stdin.isatty():
         raise InputError("nothing is piped to stdin: pipe a file in, or name one")
+    return sys.stdin.buffer
+
+
+@contextmanager
+def named_input(name: str) -> Iterator[Path | BinaryIO]:
+    """As `input_of`. A fault that the block finds in a stream is given its name."""
     try:
-        yield sys.stdin.buffer if name == "-" else Path(name)
+        yield input_of(name)
     except StreamError as error:
         raise StreamError(f"{'stdin' if name == '-' else name}: {error}") from error
 
