@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeGuard
 
 import numpy as np
 
-from pcacodec import formats
+from pcacodec import formats, spool
 from pcacodec.cloud import ChunkedCloud, PointCloud
 from pcacodec.container import MAGIC, StreamReader
 from pcacodec.decoder import Selection, decode_stream
@@ -21,7 +21,7 @@ from pcacodec.formats import Origin
 from pcacodec.header import Runtime
 from pcacodec.options import Options
 from pcacodec.output import Target, atomic_output, is_device
-from pcacodec.spool import IN_MEMORY, Scratch
+from pcacodec.spool import Scratch
 from pcacodec.summary import Info, Summary
 from pcacodec.survey import survey
 from pcacodec.workers import Progress, Workers
@@ -138,7 +138,7 @@ def came_from(stream: Origin, source: Origin, **options: Any) -> bool:
 def _open_cloud(source: Origin) -> Iterator[ChunkedCloud]:
     """The encoder makes two passes, so a small cloud is read once and held."""
     with formats.read_chunks(source) as cloud:
-        yield replace(cloud, chunks=list(cloud.chunks)) if (cloud.count or 0) <= IN_MEMORY else cloud
+        yield replace(cloud, chunks=list(cloud.chunks)) if (cloud.count or 0) <= spool.IN_MEMORY else cloud
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from pcacodec.workers import Progress, Workers
 
 SAMPLE_PER_REGION = 4096
 MAX_SAMPLE = 2**21
+LAST_PASS = 5  # after a search for the rate, writing the tiles is the last fifth of the progress
 
 
 def encode_stream(
@@ -44,7 +45,7 @@ def encode_stream(
             TileJob(points, entry.region == plan.loose_region, rounding.lattices, coding, runtime, options.verify)
             for entry, points in zip(entries, spool.parts(entries), strict=True)
         ]
-        rate, colours, notes = _meet_target(jobs, options, workers, progress) or (coding.rate, [None] * len(jobs), [])
+        rate, colours, notes = _meet_target(jobs, coding, options, workers, progress)
         coding = coding._replace(rate=rate)
         plan = plan if plan.far_region in spool.bins else plan._replace(bounds=())
         writer = StreamWriter(file, Header(coding, seen.checksum, options.checksum, cloud.source, plan, entries))
@@ -78,28 +79,31 @@ def _list_tiles(spool: Spool, limit: int) -> list[TileEntry]:
 
 
 def _meet_target(
-    jobs: list[TileJob], options: Options, workers: Workers, progress: Progress
-) -> tuple[float, list[Colour], list[str]] | None:
-    """The rate for --psnr or --bpp, each tile's colour coded at it, and notes. None if there is no target."""
-    if not ((options.psnr or options.bpp) and jobs and jobs[0].coding.roles.colour):
-        return None
-    from pcacodec.targets import TRIES, Target, search
+    jobs: list[TileJob], coding: Coding, options: Options, workers: Workers, progress: Progress
+) -> tuple[float, Sequence[Colour | None], list[str]]:
+    """The rate for --psnr or --bpp, each tile's colour coded at it, and notes. Without a target, nothing is coded."""
+    if not ((options.psnr or options.bpp) and jobs and coding.roles.colour):
+        return coding.rate, [None] * len(jobs), []
+    from pcacodec.targets import Target, search, tries_for
 
     count, done = sum(len(job.points) for job in jobs), 0
+    searched = count - count // LAST_PASS
 
     def attempt(rate: float) -> tuple[float, list[Colour]]:
         nonlocal done
-        tasks = (partial(encode_tile_colour, job._replace(coding=job.coding._replace(rate=rate))) for job in jobs)
+        tasks = (partial(encode_tile_colour, job._replace(coding=coding._replace(rate=rate))) for job in jobs)
         colours = []
         for job, colour in zip(jobs, workers.run(tasks), strict=True):
             colours.append(colour)
             done += len(job.points)
-            progress(min(done // (TRIES + 1), count - 1), count)
+            progress(min(done // (tries_for(count) + 1), searched), count)
         if options.psnr:
             return _psnr(jobs, colours), colours
         return math.log(8 * max(sum(colour.size for colour in colours), 1) / count), colours
 
-    found, notes = search(Target.psnr(options.psnr) if options.psnr else Target.bpp(options.bpp or 0), attempt)
+    found, notes = search(
+        Target.psnr(options.psnr) if options.psnr else Target.bpp(options.bpp or 0), attempt, tries_for(count)
+    )
     return found.rate, found.result, notes
 
 
@@ -113,7 +117,7 @@ def _write_tiles(
         writer.add(tile)
         errors.append(colour._replace(coded=NO_COLOUR.coded))
         done += len(job.points)
-        progress(count - (count - done) // (1 if colours[0] is None else 5), count)
+        progress(count - (count - done) // (1 if colours[0] is None else LAST_PASS), count)
     return _psnr(jobs, errors) if jobs and writer.header.coding.roles.colour else None
 
 

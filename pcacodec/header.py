@@ -8,7 +8,7 @@ import numpy as np
 
 from pcacodec.cloud import MAX_POINTS, MAX_PROPERTIES, Roles, Source, find_roles, make_dtype, properties_of
 from pcacodec.colour import MODELS, PRESETS
-from pcacodec.colour.scale import ColourScale
+from pcacodec.colour.scale import MAX_PEAK, ColourScale
 from pcacodec.errors import InputError, StreamError
 from pcacodec.formats import MAX_METADATA
 from pcacodec.tiling import Plan, tile_limit
@@ -131,7 +131,7 @@ def _read_coding(source: Reader) -> Coding:
     rate = source.sint(LOWEST_RATE * RATE_STEPS, HIGHEST_RATE * RATE_STEPS) / RATE_STEPS
     check(model == "multiscale" or (rate in range(1, 8) and not flags & 4), f"{model} has no such rate")
     weights, scale = (source.take(4), source.take(4)), ColourScale(source.f64(), source.f64())
-    check(-1e300 <= scale.low <= 0 < scale.peak <= 1e300, "the colours have no such scale")
+    check(1 <= scale.peak <= MAX_PEAK and -scale.peak <= scale.low <= 0, "the colours have no such scale")
     return Coding(dtype, bool(flags & 1), bool(flags & 2), bool(flags & 4), model, preset, rate, *weights, scale)
 
 

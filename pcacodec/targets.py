@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,29 +10,31 @@ from pcacodec.errors import OptionError
 from pcacodec.header import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
 T = TypeVar("T")
-TRIES = 4
+RATES = np.arange(LOWEST_RATE, HIGHEST_RATE + 1)
+# What a typical cloud gives at each whole rate. They only steer the search.
+TYPICAL_PSNR = (21, 22.5, 24, 26, 28, 30.2, 32.9, 36.3, 40.5, 45.2, 50, 54.5, 60, 69, 90)
+TYPICAL_LOG_BPP = (-5.8, -5.4, -4.9, -4.3, -3.6, -2.8, -1.9, -1, -0.15, 0.55, 1.15, 1.6, 2, 2.3, 2.6)
 
 
 class Target(NamedTuple):
-    """A window for a measure that rises with the rate, nearly in a straight line."""
+    """A window for a measure that rises with the rate."""
 
     low: float
     high: float
     is_floor: bool  # `low` must be reached, as opposed to `high` not passed
-    at_rate_4: float  # the measure of a typical cloud
-    slope: float
+    typical: tuple[float, ...]
     words: Callable[[float], str]
 
     @classmethod
     def psnr(cls, decibels: float) -> "Target":
-        return cls(decibels, decibels + 0.2, True, 36.0, 3.5, lambda value: f"a Y-PSNR of {value:.2f} dB")
+        return cls(decibels, decibels + 0.2, True, TYPICAL_PSNR, lambda value: f"a Y-PSNR of {value:.2f} dB")
 
     @classmethod
     def bpp(cls, bits: float) -> "Target":
         def words(value: float) -> str:
             return f"{math.exp(value):.4g} colour bits a point"
 
-        return cls(math.log(0.97 * bits), math.log(bits), False, math.log(0.5), 0.7, words)
+        return cls(math.log(0.97 * bits), math.log(bits), False, TYPICAL_LOG_BPP, words)
 
     def allows(self, value: float) -> bool:
         return value >= self.low if self.is_floor else value <= self.high
@@ -44,20 +46,25 @@ class Found(NamedTuple, Generic[T]):
     result: T
 
 
-def search(target: Target, attempt: Callable[[float], tuple[float, T]]) -> tuple[Found[T], list[str]]:
+def tries_for(points: int) -> int:
+    """A small cloud's curve is ragged, and eight passes over it take less time than starting the program four times."""
+    return 4 if points > 100_000 else 8
+
+
+def search(target: Target, attempt: Callable[[float], tuple[float, T]], tries: int) -> tuple[Found[T], list[str]]:
     """The allowed attempt nearest the target, and a note if it is outside the window.
 
-    There are at most `TRIES` attempts, unless none of them was allowed.
+    There are at most `tries` attempts, unless none of them was allowed.
     """
     values: dict[float, float] = {}
     best: Found[T] | None = None
     safe_end = HIGHEST_RATE if target.is_floor else LOWEST_RATE
-    while best is None or (len(values) < TRIES and not target.low <= best.value <= target.high):
+    while best is None or (len(values) < tries and not target.low <= best.value <= target.high):
         if best is None and safe_end in values:
             wanted = target.words(target.low if target.is_floor else target.high)
             advice = ": use --lossless" if target.is_floor else ""
             raise OptionError(f"{wanted} is out of reach, and the nearest is {target.words(values[safe_end])}{advice}")
-        rate = _next_rate(target, values, caution=0 if best else max(len(values) + 2 - TRIES, 0))
+        rate = _next_rate(target, values, caution=0 if best else max(len(values) + 2 - tries, 0))
         if rate in values:
             break
         values[rate], result = attempt(rate)
@@ -72,25 +79,28 @@ def search(target: Target, attempt: Callable[[float], tuple[float, T]]) -> tuple
 
 def _next_rate(target: Target, values: dict[float, float], caution: int) -> float:
     """Aims at the window's middle or, with `caution`, further and further to its allowed side."""
-    side = 1 if target.is_floor else -1
-    aim = (target.low + target.high) / 2 + side * (target.high - target.low) * (
-        0.15 * 6 ** (caution - 1) * (caution > 0)
-    )
-    known = sorted((pair for pair in values.items() if math.isfinite(pair[1])), key=lambda pair: abs(pair[1] - aim))
-    rate, value = known[0] if known else (4.0, target.at_rate_4)
-    slope = target.slope
-    if len(known) > 1:
-        slope = min(max((known[1][1] - value) / (known[1][0] - rate), slope / 50), slope * 5)
-    guess = rate + (aim - value) / slope
-    if len(known) > 2 and (np.diff([value for _, value in sorted(known[:3])]) > 0.01).all():
-        rates, measures = np.array(known[:3]).T
-        curved = float(np.polyfit(measures - aim, rates, 2)[-1])
-        guess = curved if abs(curved - guess) < abs(guess - rate) else guess
+    side, width = 1 if target.is_floor else -1, target.high - target.low
+    aim = target.low + width / 2 + side * width * (0.2 * 8 ** (caution - 1) if caution else 0)
+    known = [
+        (np.interp(rate, RATES, target.typical), value - aim) for rate, value in values.items() if value < math.inf
+    ]
+    guess = float(np.interp(_find_root(known) if known else aim, target.typical, RATES))
     below = max((rate for rate, value in values.items() if value < aim), default=-math.inf)
     above = min((rate for rate, value in values.items() if value > aim), default=math.inf)
-    if not below < guess < above:
+    if not below <= guess <= above or (guess == above and not known):
         guess = (max(below, LOWEST_RATE) + min(above, HIGHEST_RATE)) / 2
-    guess = round(min(max(guess, LOWEST_RATE), HIGHEST_RATE) * RATE_STEPS) / RATE_STEPS
+    guess = round(guess * RATE_STEPS) / RATE_STEPS
     while guess in values and not any(map(target.allows, values.values())):
         guess += side / RATE_STEPS
     return guess
+
+
+def _find_root(points: list[tuple[Any, float]]) -> float:
+    """Where a curve through these points, whose slope is about 1, crosses zero: by the nearest one, two or three."""
+    xs, ys = np.array(sorted(points, key=lambda point: abs(point[1]))[:3]).T
+    slope = np.clip((ys[1] - ys[0]) / (xs[1] - xs[0]), 0.02, 5) if len(xs) > 1 else 1
+    straight = xs[0] - ys[0] / slope
+    if len(xs) < 3 or np.diff(ys[np.argsort(xs)]).min() < 0.001:
+        return straight
+    curved = np.polyfit(ys, xs, 2)[-1]
+    return curved if abs(curved - straight) < abs(straight - xs[0]) else straight

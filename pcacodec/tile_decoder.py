@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from pcacodec.colour.channels import CodedColour, decode_colour
-from pcacodec.columns.lattice import Numbered, own_lattice
 from pcacodec.columns.table import TableReader
 from pcacodec.container import Kind, Tile
 from pcacodec.errors import InputError
@@ -57,16 +56,16 @@ def _open_geometry(
     table = TableReader(tile.one(Kind.POSITIONS), count, columns=7)
     if grid is None or mode == SCAN:
         table.follow(_read_properties(tile, batch, coding))
-        columns = positions.read_scan(table, dtypes)
-        keys, rows = plant_tree(grid, columns)
-        return keys, rows, partial(_set_positions, batch.points, columns, table, coding)
+        xyz = positions.read_scan(table, dtypes)
+        keys, rows = plant_tree(grid, xyz)
+        return keys, rows, partial(_set_positions, batch.points, xyz, table, coding)
     cell_count, cell_of_point = positions.read_repeats(table)
     occupancy = Occupancy(coding.preset, runtime.weights, coding.geometry_weights)
     keys = occupancy.decode(tile.one(Kind.OCCUPANCY), cell_count)[cell_of_point]
 
     def fill() -> None:
         table.follow(_read_properties(tile, batch, coding))
-        _set_positions(batch.points, positions.read_remainders(table, grid, keys), table, coding)
+        _set_positions(batch.points, positions.read_remainders(table, grid, keys, dtypes), table, coding)
 
     return keys, slice(None), fill
 
@@ -87,18 +86,17 @@ def _read_properties(tile: Tile, batch: Batch, coding: Coding) -> TableReader:
     return table
 
 
-def _set_positions(points: np.ndarray, columns: list[Numbered], table: TableReader, coding: Coding) -> None:
+def _set_positions(points: np.ndarray, xyz: list[np.ndarray], table: TableReader, coding: Coding) -> None:
     table.finish()
-    for name, column in zip(coding.roles.position, columns, strict=True):
-        points[name] = column.values(points.dtype[name])
+    for name, axis in zip(coding.roles.position, xyz, strict=True):
+        points[name] = axis
 
 
 def _adopt(reference: Bin, points: np.ndarray, grid: Grid | None, checksum: int, coding: Coding) -> np.ndarray:
     """Gives the points the reference's positions, in tree order, and returns their keys."""
     given, names = reference.load().points, coding.roles.position
     xyz = [np.ascontiguousarray(given[name]) for name in names]
-    lattices = [axis.lattice for axis in grid] if grid else list(map(own_lattice, coding.types(names)))
-    keys, rows = plant_tree(grid, list(map(Numbered.on, lattices, xyz)))
+    keys, rows = plant_tree(grid, xyz)
     for name, axis in zip(names, xyz, strict=True):
         points[name] = axis[rows]
     if checksum_of([points[name] for name in names]) != checksum:

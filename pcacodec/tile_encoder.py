@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pcacodec.colour.channels import CodedColour, encode_colour, luma_errors
-from pcacodec.columns.lattice import Lattice, Numbered, fit_lattice, own_lattice
-from pcacodec.columns.table import TableWriter, sample_rows
+from pcacodec.columns.fitting import fit_lattice
+from pcacodec.columns.lattice import Lattice, Numbered
+from pcacodec.columns.recipes import sample_rows
+from pcacodec.columns.table import TableWriter
 from pcacodec.container import Kind, Tile
 from pcacodec.errors import PcacodecError
 from pcacodec.geometry import positions
@@ -75,12 +77,8 @@ def _lay_out(job: TileJob) -> _Layout:
     roles = job.coding.roles
     batch = job.points.load()
     xyz = [np.ascontiguousarray(batch.points[name]) for name in roles.position]
-    if job.loose:
-        columns = [Numbered.on(own_lattice(axis.dtype), axis) for axis in xyz]
-        grid, tree = None, plant_tree(None, columns)
-    else:
-        columns = list(map(fit_lattice, xyz, job.lattices))
-        grid, tree = choose_grid(columns)
+    columns = list(map(fit_lattice, xyz, job.lattices))
+    grid, tree = (None, plant_tree(None, xyz)) if job.loose else choose_grid(columns)
     return _Layout(batch, columns, grid, tree, batch.take(tree.rows))
 
 
@@ -115,7 +113,7 @@ def _encode_exact(layout: _Layout, job: TileJob) -> tuple[list[tuple[Kind, bytes
         positions.write_remainders(table, layout.grid, layout.columns, layout.tree.rows)
     else:
         table.follow(properties)
-        positions.write_scan(table, layout.columns)
+        positions.write_scan(table, layout.columns, coding.types(coding.roles.position))
     return [(Kind.GRID, bytes(head)), *streams, (Kind.POSITIONS, table.finish())], batch
 
 
@@ -135,7 +133,7 @@ def _choose_mode(layout: _Layout, coding: Coding) -> int:
     count = len(layout.tree.keys)
     picks = sample_rows(count, 4096)
     scan = _write_properties(TableWriter(len(picks), dry=True), layout.batch.take(picks), coding)
-    positions.write_scan(scan, [column.take(picks) for column in layout.columns])
+    positions.write_scan(scan, [column.take(picks) for column in layout.columns], coding.types(coding.roles.position))
     octree = _write_properties(TableWriter(len(picks), dry=True), layout.in_tree_order.take(picks), coding)
     positions.write_repeats(octree, layout.tree.keys[picks])
     positions.write_remainders(octree, layout.grid, layout.columns, layout.tree.rows[picks])
@@ -147,7 +145,10 @@ def _verify(tile: Tile, expected: Batch, job: TileJob) -> None:
     """Decodes the tile's bytes. Lossy colours are held to the encoder's reconstruction by their checksum."""
     roles = job.coding.roles
     reference = job.points if job.coding.attributes_only else None
-    decoded = decode_tile(Tile.unpack(tile.pack()), len(expected.points), job.coding, job.runtime, reference)
+    try:
+        decoded = decode_tile(Tile.unpack(tile.pack()), len(expected.points), job.coding, job.runtime, reference)
+    except PcacodecError as error:
+        raise PcacodecError(f"verification failed: {error}") from error
     names = roles.position + roles.others + roles.colour * job.coding.lossless
     same = all(decoded.points[name].tobytes() == expected.points[name].tobytes() for name in names)
     if not same or not np.array_equal(decoded.rows, expected.rows):  # type: ignore[arg-type]

@@ -1,13 +1,16 @@
 """Colours of any type and range, to the 0 to 255 of the lossy models and back."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pcacodec.cloud import colour_peak
 
-BULK = 0.001  # the share of values at each end that may be wild
-WILD = 15  # how many times the bulk's range a wild value lies outside it
+RARE = 0.001  # the share of values that may be wild
+WILD = 16  # times the peak of all the others
+UNDERSHOOT = 0.125  # of the peak
+MAX_PEAK = 1e300
 
 
 class ColourScale(NamedTuple):
@@ -18,16 +21,12 @@ class ColourScale(NamedTuple):
 
     @classmethod
     def of(cls, sample: np.ndarray, ends: np.ndarray) -> "ColourScale":
-        """The scale of colours that lie between two `ends`. A few wild values, such as -9999, do not set it."""
+        """The scale of colours between two `ends`. Stand-ins for no data, such as -1 or a rare 1e30, do not set it."""
         low, peak = min(float(ends[0]), 0.0), colour_peak(ends)
-        ranked = np.sort(sample[np.isfinite(sample)], axis=None)
-        if len(ranked):
-            spared = int(len(ranked) * BULK) + (len(ranked) > 100)
-            bulk = ranked[[spared, -1 - spared]]
-            bulk_low, bulk_peak = min(float(bulk[0]), 0.0), colour_peak(bulk)
-            reach = WILD * (bulk_peak - bulk_low)
-            low, peak = low if low >= bulk_low - reach else bulk_low, peak if peak <= bulk_peak + reach else bulk_peak
-        return cls(max(low, -1e300), min(peak, 1e300))
+        ranked = np.sort(sample[np.isfinite(sample)])
+        bulk_peak = colour_peak(ranked[: len(ranked) - math.ceil(len(ranked) * RARE)])
+        peak = min(bulk_peak if peak > WILD * bulk_peak and len(ranked) > 100 else peak, MAX_PEAK)
+        return cls(low if low >= -UNDERSHOOT * peak else 0.0, peak)
 
     def outside(self, channel: np.ndarray) -> np.ndarray:
         """The rows that the scale does not cover, non-finite ones among them. They are stored exactly."""

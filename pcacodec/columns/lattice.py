@@ -56,16 +56,19 @@ class Decimal:
 
 @dataclass(frozen=True)
 class Affine:
-    """Number k stands for the float k * spacing + offset."""
+    """Number k stands for the float k * spacing + offset or, given `depths`, for that times the row's depth."""
 
     spacing: float
     offset: float
+    depths: np.ndarray | None = None
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
+        values = values if self.depths is None else values / self.depths.astype(np.float64)
         return _round((values - np.float64(self.offset)) / self.spacing)
 
     def values(self, numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        return (numbers * self.spacing + self.offset).astype(dtype)
+        values = numbers * self.spacing + self.offset
+        return (values if self.depths is None else values * self.depths).astype(dtype)
 
 
 @dataclass(frozen=True)
@@ -106,29 +109,6 @@ class Numbered(NamedTuple):
         return Numbered(self.lattice, self.numbers[rows], None if self.misses is None else self.misses[rows])
 
 
-def fit_lattice(values: np.ndarray, likely: Lattice | None = None) -> Numbered:
-    """The column on the coarsest lattice that can be found for it. `likely` is one that it was rounded to."""
-    sample = values[:: len(values) // 1000 + 1]
-    if values.dtype.kind != "f":
-        return _coarsen(Numbered(Decimal(), values.astype(np.int64), None))
-    sample = sample[np.isfinite(sample)]
-    if likely is not None and _fits(likely, sample):
-        return Numbered.on(likely, values)
-    for digits in range(MAX_DIGITS + 1):
-        if _fits(Decimal(digits=digits), sample):
-            decimal = _coarsen(Numbered.on(Decimal(digits=digits), values))
-            return decimal if not digits else _find_affine(values, coarser_than=decimal.lattice) or decimal
-    narrow = values.itemsize == 8 and np.array_equal(
-        values.astype(np.float32).astype(values.dtype).view("u8"), values.view("u8")
-    )
-    return _find_affine(values) or Numbered.on(Floating(4 if narrow else values.itemsize), values)
-
-
-def own_lattice(dtype: np.dtype) -> Lattice:
-    """The lattice of every value of a type."""
-    return Floating(dtype.itemsize) if dtype.kind == "f" else Decimal()
-
-
 def write_lattice(out: Writer, lattice: Lattice) -> None:
     out.uint((Decimal, Affine, Floating).index(type(lattice)))
     if isinstance(lattice, Decimal):
@@ -162,48 +142,6 @@ def _round(values: np.ndarray) -> np.ndarray:
     if not -limit < rounded.min(initial=0) <= rounded.max(initial=0) < limit:
         rounded[~(np.abs(rounded) < limit)] = 0
     return rounded.astype(np.int64)
-
-
-def _fits(lattice: Lattice, sample: np.ndarray) -> bool:
-    """Whether the lattice is coarser than the type itself, and meets the sample as chance would not."""
-    if isinstance(lattice, Floating) or not len(sample):
-        return False
-    resolution = float(np.spacing(np.sort(np.abs(sample))[len(sample) // 2]))
-    misses = Numbered.on(lattice, sample).misses
-    if misses is None:
-        return lattice.spacing >= resolution
-    # Near zero an offset leaves many ordinals of error, so closeness is measured in the column's usual resolution.
-    errors = np.abs(lattice.values(lattice.nearest(sample), sample.dtype) - sample.astype(np.float64))
-    close = errors <= 2 * np.maximum(np.spacing(np.abs(sample)), resolution)
-    return lattice.spacing >= 32 * resolution and close.mean() > 0.99
-
-
-def _coarsen(column: Numbered) -> Numbered:
-    """Divides out a step that all the numbers of a decimal lattice share."""
-    numbers, lattice = column.numbers, column.lattice
-    assert isinstance(lattice, Decimal)
-    for some in (numbers[:: len(numbers) // 64 + 1], numbers):
-        step = int(np.gcd.reduce(some - numbers[0]))
-        if step == 1:
-            return column
-    if step <= 0 or int(numbers.max()) - int(numbers.min()) >= 2**62:
-        return column
-    return Numbered(Decimal(step, int(numbers[0]) % step, lattice.digits), numbers // step, column.misses)
-
-
-def _find_affine(values: np.ndarray, coarser_than: Lattice | None = None) -> Numbered | None:
-    """Finds a sensor's step, or the voxels of a cloud that was scaled and moved, from the gaps between values."""
-    distinct = distinct_values(values[np.isfinite(values)]).astype(np.float64)
-    if not 32 <= len(distinct) <= len(values) // 2:
-        return None
-    gaps = np.diff(distinct)
-    small = np.sort(gaps)[len(gaps) // 4]
-    steps = np.r_[0, np.cumsum(np.rint(gaps / gaps[np.abs(gaps - small) <= small / 2].mean()))]
-    lattice = Affine(float((distinct[-1] - distinct[0]) / steps[-1]), float(distinct[0]))
-    if isinstance(coarser_than, Decimal) and lattice.spacing < 2 * coarser_than.spacing:
-        return None
-    errors = np.abs(steps * lattice.spacing + lattice.offset - distinct)
-    return Numbered.on(lattice, values) if 0 < lattice.spacing < np.inf and errors.max() < lattice.spacing / 8 else None
 
 
 def distinct_values(values: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class Regression:
     def learn(self, target: cython.double, error: cython.double) -> cython.void:
         j: cython.int
         k: cython.int
-        x: cython.double[8]
+        x = cython.declare(cython.double[8])
         trust: cython.double = 1 / (1 + error * error + self.scale * self.scale)
         self.scale += (min(max(error, -error), 4 * self.scale + 1) + 0.01 - self.scale) * 0.125
         for k in range(8):
@@ -90,7 +90,7 @@ class Mixer:
 
     def __init__(self, bits: Bits | None, count: int) -> None:
         self.bits, self.coding = bits, bits is not None
-        self.mask = (1 << min(18, count.bit_length() + 6)) - 1
+        self.mask = (1 << min(18, count.bit_length() + 4)) - 1
         self.counts = np.zeros(self.mask + 1, np.uint32)
         self.weights = np.full((512, CONTEXTS), 0.3, np.float32)
 
@@ -100,8 +100,8 @@ class Mixer:
     @cython.exceptval(check=False)
     def decide(self, bit: cython.int, node: cython.uint, kind: cython.int) -> cython.int:
         k: cython.int
-        cells: cython.p_uint[5]
-        inputs: cython.float[5]
+        cells = cython.declare(cython.p_uint[5])
+        inputs = cython.declare(cython.float[5])
         weights: cython.p_float = cython.address(self.weights[kind, 0])
         total: cython.float = 0
         for k in range(5):
@@ -167,8 +167,8 @@ def code_column(
     values: cython.longlong[::1] = numbers
     symbols: cython.uchar[::1] = trace.symbols
     changes: cython.float[::1] = trace.changes
-    guide_symbols: cython.p_uchar[3]
-    guide_changes: cython.p_float[3]
+    guide_symbols = cython.declare(cython.p_uchar[3])
+    guide_changes = cython.declare(cython.p_float[3])
     k: cython.int
     for k in range(3):
         assert len(guides[k].symbols) == len(guides[k].changes) == len(trace.symbols)
@@ -181,6 +181,7 @@ def code_column(
     regresses: cython.bint = predictor == BY_REGRESSION
     leading: cython.int = depth
     previous: cython.longlong = 0
+    lag: cython.double = 0  # how far the running mean of the numbers lies from the previous one
     lengths: cython.int = 0  # the running mean of recent bit lengths, in sixteenths
     usual: cython.int = 16  # the same, without the zeros
     i: cython.Py_ssize_t
@@ -197,10 +198,12 @@ def code_column(
             mixer.slots[4] = scramble(4 << 24 | symbol_of(previous) << 16 | ROUGH[b] << 8 | ROUGH[c])
             predicted: cython.longlong = previous if differences else 0
             if regresses:
-                regression.features[6], regression.features[7] = changes[i - 1], changes[i - 2]
+                lag = (lag - changes[i - 1]) * 0.875 + 1e-30
                 for k in range(3):
-                    regression.features[2 * k] = guide_changes[k][i]
-                    regression.features[2 * k + 1] = guide_changes[k][i - 1]
+                    regression.features[k] = guide_changes[k][i]
+                regression.features[3], regression.features[4] = guide_changes[0][i - 1], guide_changes[1][i - 1]
+                regression.features[5], regression.features[6] = changes[i - 1], changes[i - 2]
+                regression.features[7] = lag
                 change: cython.double = regression.predict()
                 predicted += cython.cast(cython.longlong, change + 0.5 if change > 0 else change - 0.5)
             error: cython.longlong = mixer.code(values[i - 2] - predicted, differences, (usual + 12) >> 4, leading)
@@ -248,7 +251,7 @@ def scramble(context: cython.uint) -> cython.uint:
     return (context + 1) * cython.cast(cython.ulonglong, 0x1E3779B97F4A7C15) >> 36
 
 
-LEARNING = cython.declare(cython.float, 2.0**-16)
+LEARNING = cython.declare(cython.float, 2.0**-15)
 STRETCH = cython.declare(cython.float[4096])
 LENGTHS = cython.declare(cython.uchar[4096])
 SQUASH = cython.declare(cython.float[6145])

@@ -1,28 +1,27 @@
 """A table: columns of numbers, coded one after another into one stream, each guided by earlier ones."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from pcacodec.columns.lattice import Lattice, Numbered, distinct_values, fit_lattice, read_lattice, write_lattice
-from pcacodec.columns.model import code_column
-from pcacodec.columns.trace import BY_NOTHING, BY_PREVIOUS, PREDICTORS, Trace
+from pcacodec.columns.fitting import fit_lattice
+from pcacodec.columns.lattice import Lattice, Numbered, distinct_values, read_lattice, write_lattice
+from pcacodec.columns.recipes import (
+    CONSTANT,
+    GUIDES,
+    MAX_DEPTH,
+    PALETTE,
+    PLAIN,
+    STEP_PALETTE,
+    Recipe,
+    choose_form,
+    choose_recipe,
+)
+from pcacodec.columns.trace import PREDICTORS, Trace
 from pcacodec.core.bits import Bits
 from pcacodec.wire import Reader, Writer, check
 
-CONSTANT, PLAIN, PALETTE = range(3)
 NO_MISSES, MISS_PER_NUMBER, MISS_PER_ROW = range(3)
-GUIDES = 3
 REMEMBERED = 12  # columns that can still be guides
-MAX_DEPTH = 24
 MAX_DECISIONS = 130  # for one number
-SAMPLE_RUN = 256
-
-
-class Recipe(NamedTuple):
-    predictor: int
-    depth: int  # leading bits that are modelled
-    guides: tuple[int, ...]  # counted back from the latest column, which is 0
 
 
 class _Table:
@@ -49,7 +48,7 @@ class _Table:
         return self.traces if count == self.count else []
 
     def _code(self, bits: Bits | None, numbers: np.ndarray, recipe: Recipe) -> float:
-        trace, cost = _code_column(bits, numbers, recipe, self._candidates(len(numbers)))
+        trace, cost = recipe.code(bits, numbers, self._candidates(len(numbers)))
         if len(numbers) == self.count:
             self._remember(trace)
         return cost
@@ -86,16 +85,18 @@ class TableWriter(_Table):
 
     def numbers(self, numbers: np.ndarray) -> None:
         """Adds a column of at least one int64."""
-        low, high = int(numbers.min()), int(numbers.max())
-        palette = None if low == high else _sparse_palette(numbers, high - low)
-        self.side.uint(CONSTANT if low == high else PLAIN if palette is None else PALETTE)
-        self.side.sint(low)
-        if palette is not None:
-            self.side.uint(len(palette))
-            self._plain(palette - low)
-            self._plain(np.searchsorted(palette, numbers))
-        elif low != high:
-            self._plain(numbers - low)
+        low = int(numbers.min())
+        if low == numbers.max():
+            self.side.uint(CONSTANT)
+            return self.side.sint(low)
+        form = choose_form(numbers, low)
+        self.side.uint(form.kind)
+        self.side.sint(form.base)
+        if form.palette is not None:
+            self.side.sint(form.palette[0])
+            self.side.uint(len(form.palette))
+            self._plain(form.palette - form.palette[0])
+        self._plain(form.numbers)
 
     def finish(self) -> bytes:
         assert self.bits is not None
@@ -108,7 +109,7 @@ class TableWriter(_Table):
         return bytes(out)
 
     def _plain(self, numbers: np.ndarray) -> None:
-        recipe = _choose_recipe(numbers, self._candidates(len(numbers)), thorough=self.bits is not None)
+        recipe = choose_recipe(numbers, self._candidates(len(numbers)), thorough=self.bits is not None)
         self.side.uint(recipe.predictor, recipe.depth, len(recipe.guides), *recipe.guides)
         self.cost += self._code(self.bits, numbers, recipe) * (len(numbers) == self.count)
         self.coded += len(numbers)
@@ -140,12 +141,14 @@ class TableReader(_Table):
 
     def numbers(self, count: int | None = None) -> np.ndarray:
         count = self.count if count is None else count
-        kind, low = self.side.uint(PALETTE), self.side.sint()
+        kind, base = self.side.uint(STEP_PALETTE), self.side.sint()
         if kind == CONSTANT:
-            return np.full(count, low, np.int64)
+            return np.full(count, base, np.int64)
         if kind == PLAIN:
-            return self._plain(count) + low
-        return look_up(self._plain(self.side.uint(count)) + low, self._plain(count))
+            return self._plain(count) + base
+        first, size = self.side.sint(), self.side.uint(count)
+        entries = look_up(self._plain(size) + first, self._plain(count))
+        return (entries if kind == PALETTE else np.cumsum(entries)) + base
 
     def finish(self) -> None:
         self.side.finish()
@@ -166,47 +169,3 @@ class TableReader(_Table):
 def look_up(palette: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     check(ranks.min() >= 0 and ranks.max() < len(palette), "a value is not in its palette")
     return palette[ranks]
-
-
-def sample_rows(count: int, wanted: int) -> np.ndarray:
-    """About `wanted` rows, in runs that are spread evenly."""
-    if count <= wanted:
-        return np.arange(count)
-    runs = wanted // SAMPLE_RUN
-    return ((2 * np.arange(runs)[:, None] + 1) * (count - SAMPLE_RUN) // (2 * runs) + np.arange(SAMPLE_RUN)).ravel()
-
-
-def _code_column(bits: Bits | None, numbers: np.ndarray, recipe: Recipe, traces: list[Trace]) -> tuple[Trace, float]:
-    guides = [traces[back] for back in recipe.guides]
-    guides += [Trace.blank(len(numbers))] * (GUIDES - len(guides))
-    return code_column(bits, numbers, recipe.predictor, recipe.depth, guides)
-
-
-def _sparse_palette(numbers: np.ndarray, span: int) -> np.ndarray | None:
-    """The distinct numbers, if they are few and fill little of their range."""
-    sample = numbers[:: len(numbers) // 4096 + 1]
-    if span < 16 or len(distinct_values(sample)) > len(sample) // 4:
-        return None
-    palette = distinct_values(numbers)
-    return palette if len(palette) <= min(span // 2, len(numbers) // 4) else None
-
-
-def _choose_recipe(numbers: np.ndarray, traces: list[Trace], thorough: bool) -> Recipe:
-    """Tries recipes on a sample, changing one thing at a time."""
-    rows = sample_rows(len(numbers), max(1024, len(numbers) // 128) if thorough else 512)
-    sample, sampled = numbers[rows], [trace.take(rows) for trace in traces]
-    costs: dict[Recipe, float] = {}
-
-    def cost(recipe: Recipe) -> float:
-        if recipe not in costs:
-            costs[recipe] = _code_column(None, sample, recipe, sampled)[1]
-        return costs[recipe]
-
-    best = Recipe(BY_PREVIOUS, 1, tuple(range(min(GUIDES, len(traces)))))
-    predictors = [p for p in PREDICTORS if p != BY_NOTHING or numbers.min() >= 0]
-    best = min((best._replace(predictor=predictor) for predictor in predictors), key=cost)
-    best = min((best._replace(depth=depth) for depth in (1, 3, MAX_DEPTH)), key=cost)
-    if thorough and len(traces) > 1:
-        ranked = sorted(range(len(traces)), key=lambda back: cost(best._replace(guides=(back,))))
-        best = min(best, best._replace(guides=tuple(ranked[:GUIDES])), key=cost)
-    return best

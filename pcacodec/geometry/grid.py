@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.columns.lattice import Floating, Lattice, Numbered, read_lattice, write_lattice
+from pcacodec.columns.lattice import Decimal, Floating, Lattice, Numbered, read_lattice, to_ordinals, write_lattice
 from pcacodec.core.morton import MAX_DEPTH, to_keys
 from pcacodec.wire import Reader, Writer
 
 FINEST_DEPTH = MAX_DEPTH - 2  # leaves room for rounding a cell's size, and for aligning the origin
-SEPARATED = 0.9  # the share of distinct positions that a coarser grid must still keep apart
+SEPARATED = 0.95  # the share of distinct positions that a coarser grid must still keep apart
 
 
 class Axis(NamedTuple):
@@ -62,11 +62,13 @@ def choose_grid(columns: list[Numbered]) -> tuple[Grid, Tree]:
     return grid, _settle_ties(tree if grid == probe else _sort(grid, columns), columns)
 
 
-def plant_tree(grid: Grid | None, columns: list[Numbered]) -> Tree:
+def plant_tree(grid: Grid | None, xyz: list[np.ndarray]) -> Tree:
     """The tree of positions on a known grid. Positions that are not finite have no grid, and share one cell."""
-    count = len(columns[0].numbers)
-    tree = Tree(np.zeros(count, np.int64), np.arange(count)) if grid is None else _sort(grid, columns)
-    return _settle_ties(tree, columns)
+    if grid is None:
+        columns = [Numbered(Decimal(), to_ordinals(axis), None) for axis in xyz]
+        return _settle_ties(Tree(np.zeros(len(xyz[0]), np.int64), np.arange(len(xyz[0]))), columns)
+    columns = [Numbered.on(axis.lattice, values) for axis, values in zip(grid, xyz, strict=True)]
+    return _settle_ties(_sort(grid, columns), columns)
 
 
 def run_starts(*columns: np.ndarray) -> np.ndarray:

@@ -1,24 +1,36 @@
 """The two ways to code a tile's positions: as an octree with remainders, or row by row as a sensor took them."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from pcacodec.columns.lattice import Floating, Numbered
+from pcacodec.columns.fitting import fit_rays
+from pcacodec.columns.lattice import Affine, Floating, Numbered
 from pcacodec.columns.table import TableReader, TableWriter
 from pcacodec.core.morton import to_cells
 from pcacodec.geometry.grid import Axis, Grid, run_starts
 from pcacodec.wire import check
 
-SCAN_AXES = (2, 0, 1)  # height or depth first: it says the most about the other two
+
+def write_scan(table: TableWriter, columns: list[Numbered], dtypes: list[np.dtype]) -> None:
+    """Height or depth goes first: it says the most about the other two."""
+    table.numbered(columns[2])
+    for column, dtype in zip(columns[:2], dtypes, strict=False):
+        rays = None
+        if isinstance(column.lattice, Floating):
+            rays = fit_rays(column.values(dtype), columns[2].values(dtypes[2]))
+        table.side.uint(rays is not None)
+        table.numbered(column if rays is None else rays)
 
 
-def write_scan(table: TableWriter, columns: list[Numbered]) -> None:
-    for axis in SCAN_AXES:
-        table.numbered(columns[axis])
-
-
-def read_scan(table: TableReader, dtypes: list[np.dtype]) -> list[Numbered]:
-    columns = {axis: table.numbered(dtypes[axis]) for axis in SCAN_AXES}
-    return [columns[axis] for axis in range(3)]
+def read_scan(table: TableReader, dtypes: list[np.dtype]) -> list[np.ndarray]:
+    xyz = [table.values(dtypes[2])]
+    for dtype in dtypes[:2]:
+        on_rays, column = table.side.uint(1), table.numbered(dtype)
+        if on_rays and isinstance(column.lattice, Affine):
+            column = column._replace(lattice=replace(column.lattice, depths=xyz[-1]))
+        xyz.insert(-1, column.values(dtype))
+    return xyz
 
 
 def write_repeats(table: TableWriter, keys: np.ndarray) -> np.ndarray:
@@ -51,14 +63,14 @@ def write_remainders(table: TableWriter, grid: Grid, columns: list[Numbered], ro
         table.misses(column)
 
 
-def read_remainders(table: TableReader, grid: Grid, keys: np.ndarray) -> list[Numbered]:
-    columns = []
-    for axis, cells in zip(grid, to_cells(keys).T, strict=True):
+def read_remainders(table: TableReader, grid: Grid, keys: np.ndarray, dtypes: list[np.dtype]) -> list[np.ndarray]:
+    xyz = []
+    for axis, cells, dtype in zip(grid, to_cells(keys).T, dtypes, strict=True):
         numbers = _edges(table, axis, cells)
         if axis.has_remainders:
             numbers += table.numbers()
-        columns.append(table.with_misses(axis.lattice, numbers))
-    return columns
+        xyz.append(table.with_misses(axis.lattice, numbers).values(dtype))
+    return xyz
 
 
 def estimate_occupancy(keys: np.ndarray) -> float:
