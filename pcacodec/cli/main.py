@@ -13,6 +13,7 @@ import click
 from pcacodec import __version__
 from pcacodec.cli import messages
 from pcacodec.cli.signals import Interrupted, raise_on_signals
+from pcacodec.cli.tuning import tune_for_coding
 from pcacodec.errors import MissingExtraError, PcacodecError
 
 # Command NAME is `command` in pcacodec/cli/NAME.py, imported only when it runs.
@@ -70,8 +71,7 @@ def cli() -> None:
 def main() -> NoReturn:
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command not in TORCH_COMMANDS:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its pool costs more than numpy's import
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
+        tune_for_coding()
     status = _run(command)
     gc.freeze()  # spares the collections at shutdown
     sys.exit(status)
