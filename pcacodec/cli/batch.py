@@ -12,7 +12,7 @@ from pcacodec.cli.outcome import Outcome, announce
 from pcacodec.cli.processes import finished, in_processes
 from pcacodec.cli.progress import Progress, progress
 
-FILES_QUEUED_ON_CLUSTER = 1000  # enough for workers that join later
+FILES_QUEUED_ON_CLUSTER = 128  # beyond two a worker, for workers that join later
 
 
 def run_batch(label: str, tasks: list[FileTask], threads: int, cluster: Executor | None) -> list[Outcome]:
