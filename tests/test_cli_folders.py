@@ -3,6 +3,9 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -187,6 +190,19 @@ def test_progress_is_plain_lines_off_a_terminal(many):
 
 
 @linux_only
+def test_progress_is_a_bar_on_a_terminal(many):
+    screen, terminal = os.openpty()
+    command = [*after(upon("open", "06.ply'", "time.sleep(2.5)")), "encode", "many", "out"]
+    shown = b""
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}), suppress(OSError):
+        os.close(terminal)
+        while piece := os.read(screen, 4096):
+            shown += piece
+    os.close(screen)
+    assert re.search(rb"\r[^\n]*Encoding.* of 12 files.*12 files written", shown, re.DOTALL)
+
+
+@linux_only
 def test_ctrl_c_leaves_whole_files_and_the_job_resumes(many):
     assert encode_many("(os.killpg(0, 2), time.sleep(100))", status=130).stderr[-1] == "pcacodec: interrupted"
     assert contents("out")
@@ -199,6 +215,16 @@ def test_ctrl_c_leaves_whole_files_and_the_job_resumes(many):
 def test_a_killed_process_costs_no_file(many):
     encode_many("(os.mkdir('killed'), os.kill(os.getpid(), 9))")
     assert os.path.isdir("killed")
+    assert contents("out") == many
+
+
+@posix_only
+def test_a_file_that_kills_every_process_fails_alone(many):
+    Path("sitecustomize.py").write_text(upon("open", "06.ply'", "os.kill(os.getpid(), 9)"))
+    path = os.pathsep.join([os.getcwd(), *sys.path])
+    (error,) = run("encode", "many", "out", "-T", 2, "-q", env={"PYTHONPATH": path}, status=1).stderr
+    assert re.search("06.ply: .* was killed", error)
+    del many["06.ply.pcac"]
     assert contents("out") == many
 
 

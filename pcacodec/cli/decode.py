@@ -11,11 +11,11 @@ from pcacodec.cli.jobs import Decoding
 
 EXAMPLES = """\b
 Examples:
-  pcacodec decode scan.bin scan.ply
-  pcacodec decode colours.bin scan.ply --geometry positions.ply
+  pcacodec decode scan.bin back.ply
+  pcacodec decode colours.bin back.ply --geometry positions.ply
   pcacodec decode survey.bin corner.laz --box 0 0 -inf 50 50 inf
   pcacodec decode scan.bin preview.ply --level 2
-  pcacodec decode streams/ scans/
+  pcacodec decode streams/ back/
   pcacodec decode scan.bin /dev/null"""
 
 

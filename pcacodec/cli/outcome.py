@@ -36,7 +36,8 @@ def announce(outcome: Outcome, in_folder: bool) -> None:
 
 def conclude(outcomes: list[Outcome], seconds: float) -> None:
     """The end of a folder's job: its notes, and one line of totals."""
-    _gather_notes(outcomes)
+    if messages.verbosity < 1:
+        _gather_notes(outcomes)
     counts = Counter(outcome.status for outcome in outcomes)
     written = [outcome.summary for outcome in outcomes if outcome.status == "written" and outcome.summary]
     points, size = sum(summary.points for summary in written), sum(summary.info.size for summary in written)
