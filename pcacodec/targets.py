@@ -10,6 +10,7 @@ from pcacodec.errors import OptionError
 from pcacodec.header import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
 T = TypeVar("T")
+NEAR_LOSSLESS = 10
 RATES = np.arange(LOWEST_RATE, HIGHEST_RATE + 1)
 # What a typical cloud gives at each whole rate. They only steer the search.
 TYPICAL_PSNR = (21, 22.5, 24, 26, 28, 30.2, 32.9, 36.3, 40.5, 45.2, 50, 54.5, 60, 69, 90)
@@ -71,10 +72,17 @@ def search(target: Target, attempt: Callable[[float], tuple[float, T]], tries: i
         if target.allows(values[rate]) and (best is None or (rate < best.rate) == target.is_floor):
             best = Found(rate, values[rate], result)
     assert best is not None
-    if target.low <= best.value <= target.high:
-        return best, []
-    reason = "is out of reach" if best.rate in (LOWEST_RATE, HIGHEST_RATE) else "was not met closely"
-    return best, [f"the target {reason}: the stream has {target.words(best.value)}"]
+    return best, _notes(target, best)
+
+
+def _notes(target: Target, found: Found) -> list[str]:
+    notes = []
+    if not target.low <= found.value <= target.high:
+        reason = "is out of reach" if found.rate in (LOWEST_RATE, HIGHEST_RATE) else "was not met closely"
+        notes.append(f"the target {reason}: the stream has {target.words(found.value)}")
+    if found.rate >= NEAR_LOSSLESS:
+        notes.append("at this quality, --lossless is likely to be smaller for 8-bit colour")
+    return notes
 
 
 def _next_rate(target: Target, values: dict[float, float], caution: int) -> float:

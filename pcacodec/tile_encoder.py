@@ -131,7 +131,7 @@ def _choose_mode(layout: _Layout, coding: Coding) -> int:
     if not (coding.ordered or coding.roles.others or any(axis.has_remainders for axis in layout.grid)):
         return OCTREE
     count = len(layout.tree.keys)
-    picks = sample_rows(count, 4096)
+    picks = sample_rows(count, min(max(count // 16, 512), 4096))
     scan = _write_properties(TableWriter(len(picks), dry=True), layout.batch.take(picks), coding)
     positions.write_scan(scan, [column.take(picks) for column in layout.columns], coding.types(coding.roles.position))
     octree = _write_properties(TableWriter(len(picks), dry=True), layout.in_tree_order.take(picks), coding)

@@ -15,14 +15,14 @@ FAR = 256  # a point this many times the bulk's width away would leave no depth 
 
 
 def region_count(points: int, row_size: int, options: Options) -> int:
-    """Threads work across tiles, and each cut costs a little compression."""
-    by_memory = math.ceil(points * row_size / (MAX_TILE_BYTES // 4))
+    """Threads work across tiles, each cut costs a little compression, and memory follows the tile."""
+    by_memory = math.ceil(points * row_size / (MAX_TILE_BYTES // 16))
     if options.tile_points:
         wanted = math.ceil(points / options.tile_points)
     elif options.preset == "best" or options.model == "sparsepcac" or points <= 400_000:
         wanted = math.ceil(points / 2**21)
     else:
-        wanted = 2 * math.ceil(points / 2**21)
+        wanted = 2 if points <= 2**21 else 2 * math.ceil(points / 2**20)
     return max(wanted, by_memory, 1)
 
 

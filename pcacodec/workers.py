@@ -1,9 +1,11 @@
 """Running tile tasks in order, on threads or on an executor that the caller brings."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -15,14 +17,22 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]
 
 
+def available_cores() -> int:
+    """The cores that this process may use, within a container's CPU quota: each thread takes a tile's memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:  # "max" means no quota
+        quota, period = map(int, file.read().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
+
+
 class Workers:
     """A context in which tasks run. Leaving it drops the tasks that have not begun, and waits for none."""
 
     def __init__(self, threads: int | None = None, executor: Executor | None = None) -> None:
         if threads is not None and threads < 0:
             raise OptionError("the number of threads cannot be negative")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.threads, self.remote = threads or cores, executor is not None
+        self.threads, self.remote = threads or available_cores(), executor is not None
         self.executor = executor or ThreadPoolExecutor(self.threads)
         self.pending: deque[Future] = deque()
 

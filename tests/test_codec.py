@@ -46,11 +46,7 @@ def clouds(draw):
         kind = np.dtype(kind)
         return draw(arrays(kind, count) | arrays(f"u{kind.itemsize}", count).map(lambda bits: bits.view(kind)))
 
-    names = (
-        ["x", "y", "z"]
-        + draw(st.sampled_from([[], ["red", "green", "blue"]]))
-        + draw(st.sampled_from([[], ["a", "b"]]))
-    )
+    names = ["x", "y", "z", *draw(st.sampled_from([[], ["red", "green", "blue"]])), *["a", "b"] * draw(st.booleans())]
     shared = draw(st.sampled_from([None, *TYPES]))
     columns = [column(shared or draw(st.sampled_from(TYPES))) for _ in names]
     return PointCloud(np.asarray(np.rec.fromarrays(columns, names=names)))

@@ -44,7 +44,7 @@ def names_in(folder):
 
 def test_tile_policy():
     counts = [region_count(points, 15, Options()) for points in (0, 400_000, 860_000, 2_000_000, 10_000_000)]
-    assert counts == [1, 1, 2, 2, 10]
+    assert counts == [1, 1, 2, 2, 20]
     assert [region_count(points, 15, Options(preset="best")) for points in (2_000_000, 3_000_000)] == [1, 2]
 
 

@@ -82,7 +82,7 @@ class Mixer:
 
     bits: Bits
     coding: cython.bint
-    counts: cython.uint[::1]  # a chance in the high 22 bits, less one half, and a count in the low 10
+    counts: cython.uint[::1]  # a chance in the high 22 bits, less one half, and a count in the low 8
     mask: cython.uint
     slots: cython.uint[5]
     weights: cython.float[:, ::1]
@@ -118,9 +118,9 @@ class Mixer:
         for k in range(5):
             weights[k] += error * inputs[k]
             cell: cython.int = cells[k][0]
-            seen: cython.int = cell & 1023
+            seen: cython.int = cell & 255
             gap: cython.longlong = (2097151 if bit else -2097152) - (cell >> 10)
-            cells[k][0] = cell + (cython.cast(cython.int, gap * RATES[seen] >> 16) << 10) + (seen < 1023)
+            cells[k][0] = cell + (cython.cast(cython.int, gap * RATES[seen] >> 16) << 10) + (seen < 255)
         return bit
 
     @cython.cfunc
@@ -187,6 +187,8 @@ def code_column(
     i: cython.Py_ssize_t
     with cython.nogil:
         for i in range(2, values.shape[0] + 2):
+            if mixer.coding and mixer.bits.failed:
+                break  # the stream has run out, which `finish` will report
             a: cython.uint = guide_symbols[0][i]
             b: cython.uint = guide_symbols[1][i]
             c: cython.uint = guide_symbols[2][i]
@@ -256,7 +258,7 @@ STRETCH = cython.declare(cython.float[4096])
 LENGTHS = cython.declare(cython.uchar[4096])
 SQUASH = cython.declare(cython.float[6145])
 COST = cython.declare(cython.float[6145])
-RATES = cython.declare(cython.int[1024])
+RATES = cython.declare(cython.int[256])
 ROUGH = cython.declare(cython.uchar[256])  # a symbol's sign and octave
 
 
@@ -269,9 +271,8 @@ def _fill_tables() -> None:
     costs: cython.double[::1] = np.logaddexp(0, np.arange(3072, -3073, -1) / 256) / np.log(2) + 0.01  # time costs too
     for k in range(6145):
         COST[k] = costs[k]
-    for k in range(1024):
-        RATES[k] = 131072 // (2 * min(k, 255) + 3)
     for k in range(256):
+        RATES[k] = 131072 // (2 * k + 3)
         ROUGH[k] = 2 * (LENGTHS[k >> 1] if k < 32 else (k >> 2) - 3) + (k & 1)
 
 

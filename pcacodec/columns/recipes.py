@@ -15,6 +15,7 @@ CONSTANT, PLAIN, PALETTE, STEP_PALETTE = range(4)
 GUIDES = 3
 MAX_DEPTH = 24
 SAMPLE_RUN = 256
+LONG = 16384  # rows that repay a thorough search
 
 
 class Form(NamedTuple):
@@ -50,8 +51,8 @@ def choose_form(numbers: np.ndarray, low: int) -> Form:
     plain = Form(PLAIN, low, None, numbers - low)
     if 0 < plain.numbers.max() < 16 and plain.numbers.min() == 0:
         return plain
-    rows = sample_rows(len(numbers), 2048)
-    best, least = plain, _rough_cost(plain.numbers[rows])
+    rows = sample_rows(len(numbers), 2048 if len(numbers) >= LONG else 512)
+    best, least = plain, math.inf
     for kind, base, entries in (
         (PALETTE, low, plain.numbers),
         (STEP_PALETTE, int(numbers[0]), np.diff(numbers, prepend=numbers[0])),
@@ -59,6 +60,7 @@ def choose_form(numbers: np.ndarray, low: int) -> Form:
         palette = distinct_values(entries)
         span = int(palette[-1]) - int(palette[0])
         if len(palette) <= min(span, len(numbers)) // 2:
+            least = _rough_cost(plain.numbers[rows]) if least == math.inf else least
             cost = _rough_cost(np.searchsorted(palette, entries[rows]))
             cost += (math.log2(span / len(palette)) + 1) * len(palette) / len(numbers)
             if cost < 0.98 * least:
@@ -66,8 +68,9 @@ def choose_form(numbers: np.ndarray, low: int) -> Form:
     return best if best.palette is None else best._replace(numbers=np.searchsorted(best.palette, best.numbers))
 
 
-def choose_recipe(numbers: np.ndarray, traces: list[Trace], thorough: bool) -> Recipe:
+def choose_recipe(numbers: np.ndarray, traces: list[Trace]) -> Recipe:
     """Changes one thing at a time."""
+    thorough = len(numbers) >= LONG
     rows = sample_rows(len(numbers), max(1024, len(numbers) // 128) if thorough else 512)
     sample, sampled = numbers[rows], [trace.take(rows) for trace in traces]
     cost = cache(lambda recipe: recipe.code(None, sample, sampled)[1])

@@ -109,7 +109,7 @@ class TableWriter(_Table):
         return bytes(out)
 
     def _plain(self, numbers: np.ndarray) -> None:
-        recipe = choose_recipe(numbers, self._candidates(len(numbers)), thorough=self.bits is not None)
+        recipe = choose_recipe(numbers, self._candidates(len(numbers)))
         self.side.uint(recipe.predictor, recipe.depth, len(recipe.guides), *recipe.guides)
         self.cost += self._code(self.bits, numbers, recipe) * (len(numbers) == self.count)
         self.coded += len(numbers)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.columns.lattice import Decimal, Floating, Lattice, Numbered, read_lattice, to_ordinals, write_lattice
+from pcacodec.columns.lattice import Floating, Lattice, Numbered, read_lattice, to_ordinals, write_lattice
 from pcacodec.core.morton import MAX_DEPTH, to_keys
 from pcacodec.wire import Reader, Writer
 
@@ -63,10 +63,11 @@ def choose_grid(columns: list[Numbered]) -> tuple[Grid, Tree]:
 
 
 def plant_tree(grid: Grid | None, xyz: list[np.ndarray]) -> Tree:
-    """The tree of positions on a known grid. Positions that are not finite have no grid, and share one cell."""
+    """The tree of positions on a known grid. Those that are not finite have no grid, and are laid along a line."""
     if grid is None:
-        columns = [Numbered(Decimal(), to_ordinals(axis), None) for axis in xyz]
-        return _settle_ties(Tree(np.zeros(len(xyz[0]), np.int64), np.arange(len(xyz[0]))), columns)
+        places = np.arange(len(xyz[0]))
+        line = to_keys(np.stack([places % 2**MAX_DEPTH, places >> MAX_DEPTH, 0 * places], axis=1))
+        return Tree(np.sort(line), np.lexsort([to_ordinals(axis) for axis in xyz[::-1]]))
     columns = [Numbered.on(axis.lattice, values) for axis, values in zip(grid, xyz, strict=True)]
     return _settle_ties(_sort(grid, columns), columns)
 

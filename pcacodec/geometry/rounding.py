@@ -1,7 +1,5 @@
 """Rounding positions, which the user may ask for. Points that land on one position stay separate points."""
 
-from fractions import Fraction
-
 import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, find_roles
@@ -39,9 +37,9 @@ def _precision_lattice(dtype: np.dtype, precision: float) -> Decimal | Affine:
     if dtype.kind != "f":
         return Decimal(int(np.clip(precision * (1 + 1e-12), 1, 2**61)))
     for digits in range(MAX_DIGITS + 1):
-        step = Fraction(repr(precision)) * 10**digits
-        if step.denominator == 1 and step < 10**6:
-            return Decimal(int(step), 0, digits)
+        step = round(min(precision * 10**digits, 10**6))
+        if step / 10**digits == precision:
+            return Decimal(step, 0, digits)
     return Affine(precision, 0.0)
 
 
