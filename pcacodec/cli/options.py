@@ -13,6 +13,7 @@ from pcacodec.cli import messages
 from pcacodec.colour import MODELS, PRESETS
 from pcacodec.errors import InputError, OutputError, StreamError
 from pcacodec.output import is_device
+from pcacodec.workers import available_cores
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -34,7 +35,7 @@ def verbosity(command: Command) -> Command:
 def _count_threads(_context: click.Context, _option: click.Parameter, count: int) -> int:
     if count:
         os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(count)  # for torch, and for LAZ
-    return count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return count or available_cores()
 
 
 def absolute(_context: click.Context, _option: click.Parameter, name: str | None) -> Path | None:
