@@ -21,8 +21,6 @@ from pcacodec.tile_encoder import NO_COLOUR, Colour, TileJob, encode_tile, encod
 from pcacodec.tiling import Plan, region_count, tile_limit
 from pcacodec.workers import Progress, Workers
 
-SAMPLE_PER_REGION = 4096
-MAX_SAMPLE = 2**21
 LAST_PASS = 5  # after a search for the rate, writing the tiles is the last fifth of the progress
 
 
@@ -32,8 +30,10 @@ def encode_stream(
     """`cloud` has a count, and its chunks can be gone through twice."""
     count = cloud.count or 0
     progress(0, count)
-    coding, regions = choose_coding(cloud, options), region_count(count, cloud.dtype.itemsize, options)
-    seen = survey(cloud, min(SAMPLE_PER_REGION * max(regions, 4), MAX_SAMPLE), position_ends=options.bits is not None)
+    coding = choose_coding(cloud, options)
+    seen = survey(cloud, _sample_size(count, options), position_ends=options.bits is not None)
+    plain_voxels = not coding.roles.others and not (seen.positions % 1).any()
+    regions = region_count(count, cloud.dtype.itemsize, plain_voxels, options)
     coding = coding if coding.lossless else coding._replace(scale=seen.scale)
     rounding = Rounding(cloud, options.precision, options.bits, seen.position_ends)
     plan = Plan.of(seen.positions, regions)
@@ -67,6 +67,11 @@ def choose_coding(cloud: ChunkedCloud, options: Options) -> Coding:
     switches = bool(cloud.ordered or options.keep_order), bool(options.attributes_only), bool(options.lossless)
     rate = round((options.rate or DEFAULT_RATE) * RATE_STEPS) / RATE_STEPS
     return Coding(cloud.dtype, *switches, model, options.preset, rate, geometry, colour, ColourScale())
+
+
+def _sample_size(count: int, options: Options) -> int:
+    """Enough points to place the cuts: some thousands for each tile."""
+    return min(4096 * max(count // (options.tile_points or 2**19), 4), 2**21)
 
 
 def _list_tiles(spool: Spool, limit: int) -> list[TileEntry]:

@@ -142,7 +142,10 @@ def _choose_mode(layout: _Layout, coding: Coding) -> int:
 
 
 def _verify(tile: Tile, expected: Batch, job: TileJob) -> None:
-    """Decodes the tile's bytes. Lossy colours are held to the encoder's reconstruction by their checksum."""
+    """Decodes the tile's bytes.
+
+    Lossy colours are held to the encoder's by a checksum (sparsepcac's, on its latents).
+    """
     roles = job.coding.roles
     reference = job.points if job.coding.attributes_only else None
     try:

@@ -14,12 +14,13 @@ MAX_TILE_BYTES = 2**29
 FAR = 256  # a point this many times the bulk's width away would leave no depth in the tree for the bulk
 
 
-def region_count(points: int, row_size: int, options: Options) -> int:
+def region_count(points: int, row_size: int, plain_voxels: bool, options: Options) -> int:
     """Threads work across tiles, each cut costs a little compression, and memory follows the tile."""
+    worth_two_threads = 400_000 if plain_voxels else 50_000  # remainders and other properties take time too
     by_memory = math.ceil(points * row_size / (MAX_TILE_BYTES // 16))
     if options.tile_points:
         wanted = math.ceil(points / options.tile_points)
-    elif options.preset == "best" or options.model == "sparsepcac" or points <= 400_000:
+    elif options.preset == "best" or options.model == "sparsepcac" or points <= worth_two_threads:
         wanted = math.ceil(points / 2**21)
     else:
         wanted = 2 if points <= 2**21 else 2 * math.ceil(points / 2**20)

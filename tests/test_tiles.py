@@ -43,9 +43,10 @@ def names_in(folder):
 
 
 def test_tile_policy():
-    counts = [region_count(points, 15, Options()) for points in (0, 400_000, 860_000, 2_000_000, 10_000_000)]
+    counts = [region_count(points, 15, True, Options()) for points in (0, 400_000, 860_000, 2_000_000, 10_000_000)]
     assert counts == [1, 1, 2, 2, 20]
-    assert [region_count(points, 15, Options(preset="best")) for points in (2_000_000, 3_000_000)] == [1, 2]
+    assert [region_count(points, 15, False, Options()) for points in (50_000, 100_000)] == [1, 2]
+    assert [region_count(points, 15, True, Options(preset="best")) for points in (2_000_000, 3_000_000)] == [1, 2]
 
 
 @pytest.mark.parametrize("options", [{}, {"keep_order": True}, {"bits": 10}, {"psnr": 35}, {"attributes_only": True}])
