@@ -314,6 +314,6 @@ def test_bad_options_are_refused(options):
 @pytest.mark.parametrize("name", ["autzen_trim.laz", "kinect_desk.pcd"])
 def test_native_files_shrink_to_four_fifths_without_loss(name, shared):
     path, stream = shared / "native" / name, io.BytesIO()
-    summary = pcacodec.encode_file(path, stream, lossless=True)
+    summary = pcacodec.encode_file(path, stream, lossless=True, keep_order=True)
     assert summary.info.size == len(stream.getvalue()) < 0.8 * path.stat().st_size
     assert pcacodec.decode(stream.getvalue()).points.tobytes() == pcacodec.read(path).points.tobytes()
