@@ -1,5 +1,6 @@
 """Triangle meshes, coloured by vertex or by a texture."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,9 @@ from pcacodec.errors import InputError
 from pcacodec.pose.frame import MILLIMETRES
 
 SMALLEST, LARGEST = 5.0, 5000.0  # diameters that a depth camera can make sense of
+
+# Otherwise trimesh prints a traceback for a missing texture.
+logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -52,13 +56,29 @@ class Mesh:
         return self.texture[np.rint((1 - v) * (height - 1)).astype(int), np.rint(u * (width - 1)).astype(int)]
 
 
+class _Companions(trimesh.resolvers.FilePathResolver):
+    """Finds the files that a mesh names, and notes the missing ones, which trimesh silently replaces by grey."""
+
+    missing: str | None = None
+
+    def get(self, name: str) -> bytes:
+        try:
+            return super().get(name)
+        except (OSError, ValueError):
+            self.missing = name
+            raise
+
+
 def read_mesh(path: Path, unit: str = "mm", advice: str = "name its unit with --unit") -> Mesh:
     if not path.is_file():
         raise InputError(f"the mesh {path} is missing")
+    companions = _Companions(str(path))
     try:
-        loaded = trimesh.load_mesh(path, process=False)
+        loaded = trimesh.load_mesh(path, process=False, resolver=companions)
     except Exception as error:  # trimesh's parsers pass on whatever a bad file makes them raise
         raise InputError(f"{path} cannot be read as a mesh: {error}") from error
+    if companions.missing and getattr(loaded.visual, "uv", None) is not None:
+        raise InputError(f"{path} takes its texture from {companions.missing}, which is not in its folder")
     vertices, faces = np.asarray(loaded.vertices) * MILLIMETRES[unit], np.asarray(loaded.faces)
     if len(faces) == 0 or len(vertices) < 4:
         raise InputError(f"{path} has no surface: a mesh needs faces and at least four vertices")
