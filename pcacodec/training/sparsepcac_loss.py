@@ -11,42 +11,52 @@ from pcacodec.colour.sparsepcac.transform import LAMBDAS
 from pcacodec.training.sparsepcac_data import Batch
 
 
-def quantise(latents: Tensor, noise: bool) -> Tensor:
-    """A stand-in for rounding that has a gradient."""
+def cloud_losses(network: Network, batch: Batch, latents: Tensor, noise: bool, hyper_price: float) -> Tensor:
+    """The loss of each cloud, with the bits of hyper latents counted `hyper_price` times."""
+    means, log_scales, hyper_bits = _predict(network.prior, batch, latents.detach().round())
     if noise:
-        return latents + torch.rand_like(latents) - 0.5
-    # The value is really rounded. The gradient is that of a soft step: a nudge matters only near a threshold.
-    soft = torch.sigmoid((latents - latents.detach().floor() - 0.5) * 8)
-    return latents.detach().round() + (soft - soft.detach())
+        quantised = _add_noise(latents)
+        bits = _laplace_bits(quantised - means, log_scales)
+    else:
+        quantised, bits = _round(latents, means, log_scales, batch.geometry.error_costs)
+    total = batch.sum_by_cloud(bits * batch.geometry.used, 3) + hyper_price * hyper_bits
+    if latents.requires_grad:  # a frozen transform's error is no concern of the prior
+        errors = network.decoder(quantised * batch.geometry.used, batch.geometry) - batch.yuv
+        total = total + batch.blocks.tensor(LAMBDAS)[batch.rates] * batch.sum_by_cloud(errors.square(), 0) / 3
+    return total / batch.sum_by_cloud(batch.blocks.tensor(batch.blocks.counts[:, None]), 3)
 
 
-def rate_cost(prior: Prior, batch: Batch, latents: Tensor, quantised: Tensor, hyper_price: float) -> Tensor:
-    """Bits a point of each cloud, with those of the hyper latents counted `hyper_price` times."""
+def _predict(prior: Prior, batch: Batch, rounded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean and log scale of all latents at once, and the bits of each cloud's hyper latents."""
     blocks, rates = batch.blocks, batch.geometry.rates
     mean_gains = blocks.tensor(blocks.mean_gains).float()
-    described = describe(latents.detach().round(), mean_gains)
-    bits, hyper_latents, context = latents.new_zeros(()), None, None
+    described = describe(rounded, mean_gains)
+    bits, hyper_latents, context = rounded.new_zeros(()), None, None
     if prior.hyperprior is not None:
         parents = blocks.tensor(blocks.sites.coarser.parents[blocks.sites.parents])
         hyper_rates = rates.new_zeros(len(blocks.sites.coarser.coarser)).index_copy(0, parents, rates)
-        hyper_latents = quantise(prior.hyperprior.encode(described, blocks.sites, hyper_rates), noise=True)
-        bits = hyper_price * batch.sum_by_cloud(_factorized_bits(prior.hyperprior, hyper_latents, hyper_rates), 5)
+        hyper_latents = _add_noise(prior.hyperprior.encode(described, blocks.sites, hyper_rates))
+        bits = batch.sum_by_cloud(_factorized_bits(prior.hyperprior, hyper_latents, hyper_rates), 5)
     if prior.context is not None:
         earlier = blocks.tensor(blocks.sites.earlier_neighbours)
         context = prior.context(described, prior.context.summarise(described), earlier, mean_gains)
-    means, log_scales = prior(prior.side_features(blocks, rates, hyper_latents), mean_gains, context)
-    bits = bits + batch.sum_by_cloud(_laplace_bits(quantised - means, log_scales) * batch.geometry.used, 3)
-    return bits / _points(batch)
+    return *prior(prior.side_features(blocks, rates, hyper_latents), mean_gains, context), bits
 
 
-def distortion_cost(network: Network, batch: Batch, quantised: Tensor) -> Tensor:
-    """Lambda x the mean squared error of each cloud."""
-    errors = network.decoder(quantised * batch.geometry.used, batch.geometry) - batch.yuv
-    return batch.blocks.tensor(LAMBDAS)[batch.rates] * batch.sum_by_cloud(errors.square(), 0) / (3 * _points(batch))
+def _add_noise(values: Tensor) -> Tensor:
+    return values + torch.rand_like(values) - 0.5
 
 
-def _points(batch: Batch) -> Tensor:
-    return batch.sum_by_cloud(batch.blocks.tensor(batch.blocks.counts[:, None]), 3)
+def _round(latents: Tensor, means: Tensor, log_scales: Tensor, error_costs: Tensor) -> tuple[Tensor, Tensor]:
+    """Really rounded latents and their bits. The gradient is the cost of rounding up, not down, near a threshold."""
+    below, rounded = latents.detach().floor(), latents.detach().round()
+    soft_step = torch.sigmoid((latents - below - 0.5) * 8)
+    nudge = soft_step - soft_step.detach()
+    with torch.no_grad():
+        rise = _laplace_bits(below + 1 - means, log_scales) - _laplace_bits(below - means, log_scales)
+        # The decoder gives the error's slope at the rounded value. The jump's is that half way between the two.
+        rise += 2 * error_costs * (below + 0.5 - rounded)
+    return rounded + nudge, _laplace_bits(rounded - means, log_scales) + nudge * rise
 
 
 def _laplace_bits(offsets: Tensor, log_scales: Tensor) -> Tensor:

@@ -36,13 +36,13 @@ class SparseConv(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(27, inputs, outputs) * gain / inputs**0.5)
+        self.weight = nn.Parameter(torch.randn(27 * inputs, outputs) * gain / inputs**0.5)
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, features: Tensor, pairs: KernelMap) -> Tensor:
         kind = features.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else self.weight.dtype
-        sums = BACK_ENDS[kind](features.to(dtype), self.weight.to(dtype), pairs)
+        sums = BACK_ENDS[kind](features.to(dtype), self.weight.to(dtype).unflatten(0, (27, -1)), pairs)
         return sums * pairs.target_gain.to(dtype) + self.bias.to(dtype)
 
 

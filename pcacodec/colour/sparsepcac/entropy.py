@@ -14,6 +14,7 @@ from pcacodec.errors import StreamError
 
 LATENT_LIMIT = 511  # at rate 7 a full block of black and white reaches 310
 BLOCKS_AT_ONCE = 512
+ERROR_EMPHASIS = 4  # in rounding: the encoder network has already given up some error for bits
 TABLE = constriction.stream.model.Categorical(perfect=False)
 ANY_LATENT = constriction.stream.model.Uniform(2 * LATENT_LIMIT + 1)
 
@@ -108,7 +109,8 @@ def _round(latents: np.ndarray, error_costs: np.ndarray, centres: np.ndarray, pr
     """Up or down, whichever costs less in bits and error together."""
     choices = np.stack([np.floor(latents), np.ceil(latents)], 1).astype(int)
     chances = np.take_along_axis(probabilities, (choices - centres[:, None]).clip(1 - REACH, REACH - 1) + REACH, 1)
-    costs = error_costs[:, None] * np.square(choices - latents[:, None]) - np.log2(chances + 2.0**-24)
+    errors = error_costs[:, None] * np.square(choices - latents[:, None])
+    costs = ERROR_EMPHASIS * errors - np.log2(chances + 2.0**-24)
     return np.where(costs[:, 0] <= costs[:, 1], *choices.T)
 
 

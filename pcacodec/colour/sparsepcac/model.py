@@ -39,7 +39,7 @@ class SparsePCAC:
         writer, decoded, check = Writer(self.prior, self.tables, int(rate) - 1), np.empty(yuv.shape, np.float32), 0
         for part, blocks, geometry in self._parts(voxels, writer.rate):
             latents = self.encoder(torch.from_numpy(yuv[part]).float().to(self.device), geometry)
-            rounded = writer.write(blocks, latents.cpu().numpy(), geometry.error_costs())
+            rounded = writer.write(blocks, latents.cpu().numpy(), geometry.error_costs.cpu().numpy())
             decoded[part], check = self._colours(rounded, geometry), _checksum(rounded, check)
         hyper, main = writer.streams()
         return [hyper, main + check.to_bytes(4, "little")], decoded.repeat(counts, 0)

@@ -29,10 +29,13 @@ class Network(nn.Module):
 
 def read_network(weights: Weights) -> tuple[Network, Tables]:
     tensors = dict(weights.tensors)
+    if not all(np.isfinite(value).all() for value in tensors.values()):
+        raise WeightsError(f"the weights {weights.digest.hex()} are damaged: some are not finite")
     try:
         width, prior = tensors.pop("layout")
         tables = Tables(tensors.pop("laplace"), tensors.pop("factorized"))
-        network = Network(int(width), PRIORS[prior])
+        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random numbers
+            network = Network(int(width), PRIORS[prior])
         network.load_state_dict({name: torch.tensor(value) for name, value in tensors.items()})
     except (LookupError, ValueError, RuntimeError) as error:
         raise WeightsError(f"the weights {weights.digest.hex()} are not those of a sparsepcac model") from error

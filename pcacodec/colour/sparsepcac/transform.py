@@ -35,11 +35,9 @@ class Geometry:
         self.used = blocks.tensor(blocks.used)
         self.steps = blocks.tensor(STEPS[rates].repeat(blocks.counts)[:, None]).float()
         self.mean_gains = blocks.tensor(MEAN_PRECISION * blocks.mean_gains / np.sqrt(blocks.counts[:, None])).float()
-
-    def error_costs(self) -> np.ndarray:
-        """For each latent, what a squared error of one adds to the loss, in bits."""
-        return (
-            ERROR_COST / nn.functional.pad(self.mean_gains.expand(-1, 3), (0, CHANNELS - 3), value=1).cpu().numpy() ** 2
+        # What a squared error of one in each latent adds to the loss, in bits.
+        self.error_costs = (
+            ERROR_COST / nn.functional.pad(self.mean_gains.expand(-1, 3), (0, CHANNELS - 3), value=1) ** 2
         )
 
     def contrasts(self, colours: Tensor) -> list[Tensor]:
