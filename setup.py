@@ -47,7 +47,11 @@ if sys.platform == "linux" and platform.machine() == "x86_64":
 setup(
     packages=[*find_packages(include=["pcacodec*"]), "pcacodec.models"],
     package_dir={"pcacodec.models": "models"},
-    package_data={"pcacodec": ["py.typed"], "pcacodec.models": ["*.safetensors", "README.md"]},
+    package_data={
+        "pcacodec": ["py.typed"],
+        "pcacodec.evaluation": ["results/*.csv"],
+        "pcacodec.models": ["*.safetensors", "README.md"],
+    },
     include_package_data=False,
     ext_modules=kernels,
     cmdclass={"build_ext": BuildKernels},

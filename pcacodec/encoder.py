@@ -61,7 +61,7 @@ def choose_coding(cloud: ChunkedCloud, options: Options) -> Coding:
     if not find_roles(cloud.dtype).colour:
         colour = NO_WEIGHTS
     elif options.lossless:
-        colour = Lossless(options.preset, options.weights, None).digest
+        colour = Lossless(options.weights).digest
     else:
         colour = load_model(model, options.preset, options.weights, device=options.device).digest
     switches = bool(cloud.ordered or options.keep_order), bool(options.attributes_only), bool(options.lossless)

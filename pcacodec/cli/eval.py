@@ -220,5 +220,4 @@ def _for_each(clouds: dict[str, Path], run: Callable[[str, Path], None], go_on: 
 
 
 def _read(path: Path) -> PointCloud:
-    with options.input_of(str(path)) as origin:
-        return formats.read(origin)
+    return formats.read(options.input_of(str(path)))

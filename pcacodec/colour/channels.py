@@ -6,12 +6,12 @@ import numpy as np
 
 from pcacodec.colour import ColourModel, load_model
 from pcacodec.colour.multiscale import Lossless
+from pcacodec.colour.yuv import BT709
 from pcacodec.columns.lattice import distinct_values, from_ordinals, to_ordinals
 from pcacodec.columns.table import TableReader, TableWriter, look_up
 from pcacodec.header import Coding, Runtime
 from pcacodec.wire import check, checksum_of
 
-LUMA = (0.2126, 0.7152, 0.0722)
 MAX_PALETTE = 2**16
 
 
@@ -48,7 +48,7 @@ def luma_errors(
 ) -> np.ndarray:
     """The finite errors on a scale of 255. As in pc_error, the points from each of `starts` on count as their mean."""
     errors = np.zeros(len(channels[0] if starts is None else starts), np.float32)
-    for weight, *pair in zip(LUMA, channels, decoded, strict=True):
+    for weight, *pair in zip(BT709[0].tolist(), channels, decoded, strict=True):
         if starts is not None:
             means = [np.add.reduceat(side, starts, dtype="f8") / np.diff(starts, append=len(side)) for side in pair]
             pair = means if pair[0].dtype.kind == "f" else list(map(np.floor, means))
@@ -89,7 +89,7 @@ def _lossy(coding: Coding, runtime: Runtime) -> ColourModel:
 
 
 def _lossless(coding: Coding, runtime: Runtime) -> Lossless:
-    return Lossless(coding.preset, runtime.weights, coding.colour_weights)
+    return Lossless(runtime.weights, coding.colour_weights)
 
 
 def _checksum(channels: list[np.ndarray], coding: Coding) -> int:

@@ -2,6 +2,7 @@ cdef enum:
     MAX_LAYERS = 4
     MAX_WIDTH = 256
     MAX_ACTIVE = 320
+    MAX_INPUTS = 3072
     ONE = 4096
     OUT_ONE = 1024
 
@@ -12,7 +13,7 @@ cdef struct Layer:
     float rate
     int bias, width, count
     unsigned short[MAX_ACTIVE] rows
-    short[MAX_ACTIVE] values
+    short[MAX_INPUTS] values  # by row
 
 
 cdef class Network:

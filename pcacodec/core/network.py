@@ -1,9 +1,9 @@
 # cython: language_level=3
-# mypy: disable-error-code="valid-type, name-defined"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
 # ruff: noqa: F821
 """A small ReLU network in 16-bit integers, which can learn as it runs.
 
-Each layer takes a list of (row, value) pairs, so absent neighbours and idle units cost nothing. Weights have 13
+Each layer takes a list of the rows that have a value, so absent neighbours and idle units cost nothing. Weights have 13
 fraction bits, values and gradients 12, and sums 10. Every product is rounded by itself and sums wrap, so the result
 is the same in any order, with any vector width.
 
@@ -12,16 +12,22 @@ A model is a subclass: it lists the inputs, calls `forward`, reads `out`, and ke
 from records, trains it.
 """
 
+from collections.abc import Mapping
+
 import cython
 import numpy as np
 from cython.cimports.libc.string import memcpy
 
 from pcacodec.errors import WeightsError
 
+# For each byte, the places of its set bits first.
+_BYTES = np.arange(256)[:, None] >> np.arange(8) & 1
+SET_BITS = cython.declare(cython.ushort[2048], np.argsort(1 - _BYTES, 1, "stable").ravel().tolist())
+
 
 @cython.cclass
 class Network:
-    def load(self, tensors: dict, name: str, inputs: int, outputs: int) -> None:
+    def load(self, tensors: Mapping, name: str, inputs: int, outputs: int) -> None:
         """Takes a private copy of NAME.0, NAME.1, ...: int16 matrices whose last row is the bias.
 
         NAME.learning holds the lessons after which the rates have halved, the lessons after which every other one is
@@ -48,20 +54,23 @@ class Network:
         for k in range(self.depth):
             layer: cython.pointer(Layer) = cython.address(self.layers[k])
             if k:
-                count: cython.int = 0
-                for j in range(layer.bias):
-                    value: cython.int = self.out[j]
-                    layer.rows[count], layer.values[count] = j, min(value, 8191) * 4
-                    count += value > 0
-                layer.count = count
-            layer.rows[layer.count], layer.values[layer.count] = layer.bias, ONE
-            j = 0
-            while layer.width - j >= 128:  # constant lane counts keep the sums in registers
-                j += weighted_sum(layer, j, 128, self.out)
-            if layer.width - j >= 64:
-                j += weighted_sum(layer, j, 64, self.out)
-            if layer.width - j >= 32:
-                weighted_sum(layer, j, 32, self.out)
+                rectify(self.out, layer)
+            layer.rows[layer.count], layer.values[layer.bias] = layer.bias, ONE
+            # Constant lane counts keep the sums in registers.
+            if layer.width == 64:
+                weighted_sum(layer, 64, 0, 64, self.out)
+            elif layer.width == 96:
+                weighted_sum(layer, 96, 0, 96, self.out)
+            elif layer.width == 128:
+                weighted_sum(layer, 128, 0, 128, self.out)
+            elif layer.width == 160:
+                weighted_sum(layer, 160, 0, 160, self.out)
+            elif layer.width == 256:
+                weighted_sum(layer, 256, 0, 128, self.out)
+                weighted_sum(layer, 256, 128, 128, self.out)
+            else:
+                for j in range(0, layer.width, 32):
+                    weighted_sum(layer, layer.width, j, 32, self.out)
 
     def differentiate(self) -> cython.void:
         """Fills `gradient` with the direction in which `out` would better fit the lesson."""
@@ -81,7 +90,6 @@ class Network:
         below = cython.declare(cython.short[MAX_WIDTH])
         here = cython.declare(cython.short[MAX_WIDTH])
         k: cython.int
-        i: cython.int
         j: cython.int
         memcpy(below, self.gradient, cython.sizeof(below))
         for k in range(self.depth - 1, -1, -1):
@@ -92,6 +100,8 @@ class Network:
                 descend(layer, 32, here, below, k > 0, weight, self.dither)
             elif layer.width == 64:
                 descend(layer, 64, here, below, k > 0, weight, self.dither)
+            elif layer.width == 96:
+                descend(layer, 96, here, below, k > 0, weight, self.dither)
             elif layer.width == 128:
                 descend(layer, 128, here, below, k > 0, weight, self.dither)
             elif layer.width == 160:
@@ -120,7 +130,10 @@ class Network:
         memcpy(at + 4, cython.address(self.layers[0].count), 4)
         memcpy(at + 8, self.lesson, self.lesson_size)
         memcpy(at + 8 + self.lesson_size, self.layers[0].rows, size)
-        memcpy(at + 8 + self.lesson_size + size, self.layers[0].values, size)
+        values: cython.p_short = cython.cast(cython.p_short, at + 8 + self.lesson_size + size)
+        i: cython.int
+        for i in range(self.layers[0].count):
+            values[i] = self.layers[0].values[self.layers[0].rows[i]]
         self.recorded += 1
 
     def start_recording(self, capacity: int) -> np.ndarray:
@@ -137,6 +150,7 @@ class Network:
             self.layers[k].total = cython.address(view[0, 0])
         weight = cython.declare(cython.float)
         n: cython.Py_ssize_t
+        i: cython.int
         with cython.nogil:
             for n in range(picks.shape[0]):
                 at: cython.p_uchar = cython.address(records[picks[n], 0])
@@ -145,7 +159,9 @@ class Network:
                 size: cython.int = 2 * self.layers[0].count
                 memcpy(self.lesson, at + 8, self.lesson_size)
                 memcpy(self.layers[0].rows, at + 8 + self.lesson_size, size)
-                memcpy(self.layers[0].values, at + 8 + self.lesson_size + size, size)
+                values: cython.p_short = cython.cast(cython.p_short, at + 8 + self.lesson_size + size)
+                for i in range(self.layers[0].count):
+                    self.layers[0].values[self.layers[0].rows[i]] = values[i]
                 self.forward()
                 self.differentiate()
                 self.backward(weight / ONE / ONE)
@@ -165,8 +181,37 @@ def product(a: cython.short, b: cython.short) -> cython.short:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def weighted_sum(layer: cython.pointer(Layer), first: cython.int, lanes: cython.int, out: cython.p_short) -> cython.int:
-    sums = cython.declare(cython.short[128])
+def rectify(sums: cython.p_short, layer: cython.pointer(Layer)) -> cython.void:
+    """Lists the positive sums as the layer's inputs, eight at a time by a table of their signs."""
+    signs = cython.declare(cython.uchar[MAX_WIDTH])
+    eight = cython.declare(cython.ulonglong)
+    rows = cython.declare(cython.ushort[8])
+    width: cython.Py_ssize_t = layer.bias & ~31
+    count: cython.Py_ssize_t = 0
+    j: cython.Py_ssize_t
+    k: cython.Py_ssize_t
+    for j in range(width):
+        signs[j] = sums[j] > 0
+    for j in range(width):
+        layer.values[j] = cython.cast(cython.short, min(sums[j], cython.cast(cython.short, 8191)) << 2)
+    for j in range(0, width, 8):
+        memcpy(cython.address(eight), signs + j, 8)
+        pattern: cython.Py_ssize_t = eight * cython.cast(cython.ulonglong, 0x0102040810204080) >> 56
+        for k in range(8):
+            rows[k] = SET_BITS[8 * pattern + k] + cython.cast(cython.ushort, j)
+        memcpy(layer.rows + count, rows, 16)
+        count += eight * cython.cast(cython.ulonglong, 0x0101010101010101) >> 56
+    layer.count = count
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def weighted_sum(
+    layer: cython.pointer(Layer), width: cython.int, first: cython.int, lanes: cython.int, out: cython.p_short
+) -> cython.void:
+    sums = cython.declare(cython.short[160])
     i: cython.Py_ssize_t = 0
     j: cython.Py_ssize_t
     index: cython.Py_ssize_t = -1
@@ -174,14 +219,13 @@ def weighted_sum(layer: cython.pointer(Layer), first: cython.int, lanes: cython.
         sums[j] = 0
     while index != layer.bias:  # GCC would pair up the turns of a counted loop, and then fail to vectorise it
         index = layer.rows[i]
-        row: cython.p_short = layer.weights + first + index * layer.width
-        value: cython.short = layer.values[i]
+        row: cython.p_short = layer.weights + first + index * width
+        value: cython.short = layer.values[index]
         for j in range(lanes):
             sums[j] += product(row[j], value)
         i += 1
     for j in range(lanes):
         out[first + j] = sums[j]
-    return lanes
 
 
 @cython.cfunc
@@ -211,14 +255,14 @@ def descend(
             wide[j] = here[j] * weight
         for i in range(layer.count + 1):
             sums: cython.p_float = layer.total + layer.rows[i] * width
-            scale: cython.float = layer.values[i]
+            scale: cython.float = layer.values[layer.rows[i]]
             for j in range(width):
                 sums[j] += wide[j] * scale
         return
     rate: cython.int = cython.cast(cython.int, min(layer.rate * weight * 16, 32000))
     for i in range(layer.count + 1):
         row = layer.weights + layer.rows[i] * width
-        value: cython.short = min(max(layer.values[i] * rate >> 12, -32000), 32000)
+        value: cython.short = min(max(layer.values[layer.rows[i]] * rate >> 12, -32000), 32000)
         dither += 1640531527
         noise: cython.short = dither >> 24  # most steps are below one unit, so they are rounded at random
         for j in range(width):

@@ -10,8 +10,14 @@ import numpy as np
 import safetensors.numpy
 
 from pcacodec.errors import WeightsError
+from pcacodec.output import atomic_output
 
 SHIPPED = Path(import_module("pcacodec.models").__path__[0])
+
+
+class _Tensors(dict[str, np.ndarray]):
+    def __missing__(self, name: str) -> np.ndarray:
+        raise WeightsError(f"the weights are another model's: they have no {name}")
 
 
 @dataclass(frozen=True)
@@ -36,15 +42,14 @@ def load_weights(name: str, folder: Path | None = None, digest: bytes | None = N
 
 def save_weights(name: str, folder: Path, tensors: dict[str, np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / f"{name}.partial"
-    partial.write_bytes(safetensors.numpy.save(tensors))
-    partial.replace(folder / f"{name}.safetensors")
+    with atomic_output(folder / f"{name}.safetensors") as file:
+        file.write(safetensors.numpy.save(tensors))
 
 
 @lru_cache(maxsize=16)
 def _read(path: Path, _modified: int) -> Weights:
     data = path.read_bytes()
     try:
-        return Weights(zlib.crc32(data).to_bytes(4, "big"), safetensors.numpy.load(data))
+        return Weights(zlib.crc32(data).to_bytes(4, "big"), _Tensors(safetensors.numpy.load(data)))
     except safetensors.SafetensorError as error:
         raise WeightsError(f"{path} is not a weights file: {error}") from error

@@ -9,12 +9,12 @@ import numpy as np
 
 from pcacodec.cloud import PointCloud
 from pcacodec.colour.scale import ColourScale
+from pcacodec.colour.yuv import BT709
 from pcacodec.errors import InputError
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
-BT709 = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])
 # pc_error averages up to 30 neighbours whose squared distances differ by less than 1e-8.
 MOST_TIES, TIE = 30, 1e-8
 QUERY_POINTS = 1 << 16

@@ -11,9 +11,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
+from pcacodec.colour.yuv import BT709
 from pcacodec.errors import OutputError
 from pcacodec.evaluation.curves import Curve
-from pcacodec.evaluation.metrics import BT709, Samples
+from pcacodec.evaluation.metrics import Samples
 from pcacodec.output import atomic_output
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")

@@ -11,7 +11,7 @@ import cython
 import numpy as np
 from cython.cimports.pcacodec.core.bits import Bits
 
-from pcacodec.evaluation.metrics import BT709
+from pcacodec.colour.yuv import BT709
 
 MOST_BITS_A_POINT = 3 * 128
 

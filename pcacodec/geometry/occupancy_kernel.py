@@ -1,9 +1,13 @@
 # cython: language_level=3
-# mypy: disable-error-code="valid-type"
+# mypy: disable-error-code="valid-type, attr-defined, has-type"
 """Octree occupancy, coded from the root down by a network that learns the cloud as it goes.
 
 One pass of the network per node gives a logit for each of the 255 prefixes of its occupancy byte.
 """
+
+from __future__ import annotations
+
+from collections.abc import Mapping
 
 import cython
 import numpy as np
@@ -11,6 +15,7 @@ from cython.cimports.libc.string import memset
 from cython.cimports.pcacodec.core.bits import Bits, chance
 from cython.cimports.pcacodec.core.network import ONE, Layer, Network
 
+from pcacodec.core.neighbours import CORNERS, HOLDERS, OFFSETS, PLACES
 from pcacodec.errors import StreamError
 
 # Where each kind of input starts among the first layer's rows.
@@ -22,14 +27,12 @@ HEIGHT = cython.declare(cython.int, 2947)  # 4 heights x 8 places among siblings
 SPLITS = cython.declare(cython.int, 2979)  # mean children per node, lately and at the level above
 INPUTS, OUTPUTS = 2981, 256
 
-_OFFSETS = np.indices((3, 3, 3)).reshape(3, 27).T[:, ::-1] - 1
-_CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T[:, ::-1]
-_REACHED = _CORNERS[:, None] + _OFFSETS
-_APART = 2 * _OFFSETS[None, :, None] + _CORNERS - _CORNERS[:, None, None]
+Lesson = cython.struct(byte=cython.int, emphasis=cython.int)
+
+_APART = 2 * OFFSETS[None, :, None, ::-1] + CORNERS - CORNERS[:, None, None]
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
-# By a child's place and a neighbour's slot: the slot of the parent's neighbour that holds it, and its place there.
-HOLDER = cython.declare(cython.uchar[:, ::1], np.ascontiguousarray(((_REACHED >> 1) + 1) @ [1, 3, 9], np.uint8))
-PLACE = cython.declare(cython.uchar[:, ::1], np.ascontiguousarray((_REACHED & 1) @ [1, 2, 4], np.uint8))
+HOLDER = cython.declare(cython.uchar[:, ::1], HOLDERS[3])
+PLACE = cython.declare(cython.uchar[:, ::1], PLACES[3])
 # By a child's place and a slot around its parent: the children there that are two cells away, and their rows.
 RING = cython.declare(cython.uchar[:, ::1], ((np.abs(_APART).max(3) == 2) @ (1 << np.arange(8))).astype(np.uint8))
 RING_ROW = cython.declare(cython.short[:, :, ::1], np.ascontiguousarray((_APART + 3) @ [1, 7, 49] + FAR, np.int16))
@@ -53,8 +56,8 @@ class Level:
         self.keys, self.near = np.zeros(size + 1, np.int64), np.zeros((size + 1, 27), np.int32)
         self.occupancy, self.faces = np.zeros((2, size + 1), np.uint8)
 
-    def children(self, size: int) -> object:
-        below: Level = Level(size)
+    def link(self, below: Level) -> None:
+        """Gives the next level its keys and neighbours, once this one is coded."""
         child: cython.int[:, ::1] = np.zeros((self.size + 1, 8), np.int32)
         n: cython.int = 0
         i: cython.int
@@ -81,7 +84,6 @@ class Level:
                         near[slot] = table[8 * around[holders[slot]] + places[slot]]
                     lower: cython.int = (near[12] > 0) + 2 * (near[10] > 0) + 4 * (near[4] > 0)
                     below.faces[n] = lower + 8 * (near[14] > 0) + 16 * (near[16] > 0) + 32 * (near[22] > 0)
-        return below
 
 
 @cython.final
@@ -89,16 +91,18 @@ class Level:
 class OccupancyNetwork(Network):
     """Codes one tile. docs/model.md explains its settings."""
 
-    byte: cython.int
+    taught: Lesson
     least_miss: cython.float
     sparse: cython.float
     lately: cython.int
     planes: cython.short[49152]  # by axis and coordinate: how often each half was filled
 
-    def __init__(self, tensors: dict) -> None:
+    def __init__(self, tensors: Mapping) -> None:
         self.load(tensors, "occupancy", INPUTS, OUTPUTS)
         self.least_miss, self.sparse = tensors["occupancy.settings"]
-        self.lesson, self.lesson_size = cython.address(self.byte), cython.sizeof(self.byte)
+        self.lesson, self.lesson_size = cython.address(self.taught), cython.sizeof(Lesson)
+        for row in range(FAR):
+            self.layers[0].values[row] = ONE
 
     def code(self, bits: Bits, keys: np.ndarray | None, count: int) -> np.ndarray:
         """Writes `count` distinct rising keys, or reads them if `keys` is None."""
@@ -116,7 +120,8 @@ class OccupancyNetwork(Network):
             if size > count:
                 raise StreamError("the stream is damaged: its octree holds too many cells")
             if height:
-                above, level = level, level.children(size)
+                above, level = level, Level(size)
+                above.link(level)
             elif keys is None:
                 result = _leaves(level, size)
         if keys is None and len(result) != count:
@@ -146,8 +151,8 @@ class OccupancyNetwork(Network):
                 self.describe_planes(key)
                 self.forward()
                 miss: cython.int = self.code_byte(bits, truth[i - 1])
-                level.occupancy[i] = self.byte
-                children += ONES[self.byte]
+                level.occupancy[i] = self.taught.byte
+                children += ONES[self.taught.byte]
                 self.remember(key)
                 self.adapt(miss)
         return children
@@ -158,7 +163,7 @@ class OccupancyNetwork(Network):
     @cython.exceptval(check=False)
     def add(self, row: cython.int, value: cython.int) -> cython.void:
         first: cython.pointer(Layer) = self.layers
-        first.rows[first.count], first.values[first.count] = row, value
+        first.rows[first.count], first.values[row] = row, value
         first.count += 1
 
     @cython.cfunc
@@ -181,7 +186,6 @@ class OccupancyNetwork(Network):
             coded: cython.int = byte > 0
             first.rows[count] = waiting + coded * (CODED + 32 * slot + (byte & 15) - waiting)
             first.rows[count + 1] = CODED + 32 * slot + 16 + (byte >> 4)
-            first.values[count] = first.values[count + 1] = ONE
             count += 1 + coded
         first.count = count
         return present
@@ -228,10 +232,10 @@ class OccupancyNetwork(Network):
             plane: cython.p_short = self.plane(key, axis)
             lower: cython.int = 0x0F3355 >> 8 * axis & 255
             for half in range(2):
-                filled: cython.int = (self.byte & (lower ^ 255 * half) > 0) * 2 * ONE - ONE
+                filled: cython.int = (self.taught.byte & (lower ^ 255 * half) > 0) * 2 * ONE - ONE
                 plane[half] += (filled - plane[half]) >> 2
                 plane[2 + half] += (filled - plane[2 + half]) >> 5
-        self.lately += (1024 * ONES[self.byte] - self.lately) >> 4
+        self.lately += (1024 * ONES[self.taught.byte] - self.lately) >> 4
 
     @cython.cfunc
     @cython.nogil
@@ -241,14 +245,14 @@ class OccupancyNetwork(Network):
         prefix: cython.int = 1
         miss: cython.int = 0
         k: cython.int
-        self.byte = 0
+        self.taught.byte = 0
         for k in range(8):
             bit: cython.int = 1  # a node has at least one child
             if prefix != 128:
                 logit: cython.int = self.out[prefix] >> 2
                 bit = bits.code(truth >> k & 1, logit)
                 miss += chance(logit * (1 - 2 * bit))
-            self.byte |= bit << k
+            self.taught.byte |= bit << k
             prefix = 2 * prefix + bit
         return miss
 
@@ -257,10 +261,11 @@ class OccupancyNetwork(Network):
     @cython.exceptval(check=False)
     def adapt(self, miss: cython.int) -> cython.void:
         weight: cython.float = self.sample(min((miss + 256) / (65536 * self.least_miss), 1) * self.share())
+        self.taught.emphasis = cython.cast(cython.int, 16 * min(weight * self.share(), 64))
         if weight and self.recording:
-            self.record(weight)
+            self.record(weight / self.taught.emphasis)
         elif weight:
-            self.learn(min(weight * self.share(), 16))
+            self.learn(1)
 
     @cython.cfunc
     @cython.nogil
@@ -270,9 +275,9 @@ class OccupancyNetwork(Network):
         k: cython.int
         memset(self.gradient, 0, cython.sizeof(self.gradient))
         for k in range(8):
-            bit: cython.int = self.byte >> k & 1
+            bit: cython.int = self.taught.byte >> k & 1
             if prefix != 128:
-                self.gradient[prefix] = (65536 * bit - chance(self.out[prefix] >> 2) + 8) >> 4
+                self.gradient[prefix] = ((65536 * bit - chance(self.out[prefix] >> 2)) * self.taught.emphasis + 32) >> 6
             prefix = 2 * prefix + bit
 
 

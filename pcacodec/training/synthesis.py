@@ -1,5 +1,6 @@
 """Training clouds, drawn at random from folders of textured meshes, photos and scans."""
 
+import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from PIL import Image, ImageFilter
 from scipy.spatial.transform import Rotation
 
 import pcacodec
+from pcacodec.cloud import colour_peak
 from pcacodec.core.morton import to_keys
 from pcacodec.errors import InputError
 
@@ -36,6 +38,7 @@ class Corpus:
             [path for index, path in enumerate(paths) if (index % 8 == 2) == validation]
             for paths in (list(self.textures), list(images.values()), scans)
         )
+        self.fingerprint = zlib.crc32(repr([(path.name, path.stat().st_size) for path in files]).encode())
         if not self.meshes and not self.scans:
             raise InputError("the training folders hold no textured meshes and no point clouds")
 
@@ -44,11 +47,13 @@ class Corpus:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Distinct rising Morton keys and uint8 colours of about `voxels` voxels.
 
-        `kind` is one of KINDS, and `photo` says whether a photo is projected on a mesh; each is random if left out.
+        `kind` is one of KINDS, and `photo` says whether a photo is projected on it; each is random if left out.
         """
         kind = kind or rng.choice(list(KINDS), p=list(KINDS.values()))
         if not self.meshes or (kind == "scan" and self.scans):
             xyz, rgb = self._from_scan(rng, voxels)
+            if self.photos and (rng.random() < 0.2 if photo is None else photo):
+                rgb = _look_up(*self._project_photo(rng, xyz))
         else:
             photo = rng.random() < 0.7 if photo is None else photo
             xyz, rgb = self._from_mesh(rng, voxels, kind, photo and bool(self.photos))
@@ -73,18 +78,22 @@ class Corpus:
             keep = np.square(xyz % 1 - 0.5).sum(1) < rng.uniform(0.55, 0.95) ** 2
             xyz, uv = xyz[keep], uv[keep]
         if photo:
-            image = _image(self.photos[rng.integers(len(self.photos))])
-            image = image.reduce(2) if rng.random() < 0.3 else image
-            image = image.filter(ImageFilter.UnsharpMask(1, 100, 0)) if rng.random() < 0.15 else image
-            view = Rotation.random(random_state=rng).as_matrix()[:, :2] * 2 ** rng.uniform(-0.9, 1.1)
-            at = xyz @ view.astype(np.float32) + rng.uniform(0, 2000, 2).astype(np.float32)
+            image, at = self._project_photo(rng, xyz)
         else:
             image = _image(self.textures[path])
             at = uv % 1 * np.array(image.size, np.float32)
         if kind == "rough":  # merged scans disagree on where a colour lies, and on where the surface is
             at += rng.standard_normal(at.shape, np.float32) * rng.uniform(0, 1.5)
             xyz += rng.standard_normal(xyz.shape, np.float32) * rng.uniform(0, 0.35)
-        return xyz * (rng.uniform(0.8, 3) if kind == "sparse" else 1), _look_up(np.asarray(image), at)
+        return xyz * (2 ** rng.uniform(-0.3, 2.2) if kind == "sparse" else 1), _look_up(image, at)
+
+    def _project_photo(self, rng: np.random.Generator, xyz: np.ndarray) -> tuple[Image.Image, np.ndarray]:
+        """A photo, and where in it each position falls."""
+        image = _image(self.photos[rng.integers(len(self.photos))])
+        image = image.reduce(2) if rng.random() < 0.3 else image
+        image = image.filter(ImageFilter.UnsharpMask(1, 100, 0)) if rng.random() < 0.15 else image
+        view = Rotation.random(random_state=rng).as_matrix()[:, :2] * 2 ** rng.uniform(-1.2, 1.1)
+        return image, (xyz @ view + rng.uniform(0, 2000, 2)).astype(np.float32)
 
 
 def voxelise(xyz: np.ndarray, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,9 +132,9 @@ def _sample_surface(
     return values[:, :3], values[:, 3:]
 
 
-def _look_up(pixels: np.ndarray, at: np.ndarray) -> np.ndarray:
+def _look_up(image: Image.Image, at: np.ndarray) -> np.ndarray:
     """Bilinear samples of an image mirrored without end."""
-    last = np.array(pixels.shape[1::-1], np.float32) - 1.001
+    pixels, last = np.asarray(image), np.array(image.size, np.float32) - 1.001
     at = np.abs((at + last) % (2 * last) - last)
     whole = at.astype(np.int32)
     (across, down), width = (at - whole).astype(np.float32).T[:, :, None], pixels.shape[1]
@@ -151,7 +160,9 @@ def _scan(path: Path) -> tuple[np.ndarray, np.ndarray]:
         return arrays["xyz"].astype(np.float32), arrays["rgb"]
     cloud = pcacodec.read(path)
     finite = np.isfinite(cloud.xyz).all(1)
+    if cloud.rgb is None or not finite.any():
+        raise InputError(f"{path} has no coloured points to train on")
     xyz = cloud.xyz[finite] - cloud.xyz[finite].min(0)
-    if (xyz % 1).any():  # about one point to a voxel of surface
+    if xyz.any() and ((xyz % 1).any() or xyz.max() > len(xyz) / 8):  # about one point to a voxel of surface
         xyz = xyz * (np.sqrt(len(xyz)) / xyz.max())
-    return xyz.astype(np.float32), cloud.rgb[finite]
+    return xyz.astype(np.float32), np.nan_to_num(cloud.rgb[finite] * (255 / colour_peak(cloud.rgb)))

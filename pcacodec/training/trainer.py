@@ -5,6 +5,7 @@ The gradients come from the coding kernels, through the rounded weights, so ther
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ Tensors = dict[str, np.ndarray]
 Cloud = tuple[np.ndarray, np.ndarray]
 
 CLOUDS_PER_ROUND = 16
-KEPT_PER_CLOUD = 5000
-KEPT_CLOUDS = 160
+KEPT_PER_CLOUD = 4000
+KEPT_CLOUDS = 320
 STEPS_PER_ROUND = 150
+WARM_UP_STEPS = 75
 WEIGHT_ONE = 8192
+LARGEST_WEIGHT = 3.5  # short of the int16 limit of 4, which leaves room to adapt
 
 
 @dataclass(frozen=True)
@@ -26,60 +29,66 @@ class Recipe:
     """How to make one network of a weights file."""
 
     name: str
-    sizes: tuple[int, ...]  # inputs, hidden widths, outputs
-    settings: tuple[float, ...]
     network: Callable[[Tensors], Any]
     # Codes a cloud with the recording network. Returns the cost that the run is weighed against, so runs count alike.
     run: Callable[[Any, Tensors, Cloud, np.random.Generator], float]
-    learning: tuple[float, ...] = (0, 0, 0, 0, 0, 0)  # how it adapts while coding: see Network.load
+    sizes: tuple[int, ...]  # inputs, hidden widths, outputs
+    settings: tuple[float, ...]
+    learning: tuple[float, ...]  # how it adapts while coding: see Network.load
+    rounds: int
     batch: int = 2048
-    rate: float = 3e-3
+    rate: float = 5e-3
+    decay: float = 0.07
 
 
 class Trainer:
-    """The state of one network's training. It pickles without its records, which a resumed run collects again."""
+    """Trains one network, from the start or from an earlier trainer's `state`."""
 
-    def __init__(self, recipe: Recipe, seed: int) -> None:
-        self.rng, self.rounds_done = np.random.default_rng(seed), 0
-        sizes = recipe.sizes
+    def __init__(self, recipe: Recipe, seed: int, state: list[np.ndarray] | None = None) -> None:
+        self.recipe, self.rounds_done = recipe, int(state[0]) if state else 0
+        self.rng, sizes = np.random.default_rng([seed, self.rounds_done]), recipe.sizes
         scales = [0.08, *(np.sqrt(1.5 / width) for width in sizes[1:-2]), 0]
-        self.optimisers = [
-            Soap((scale * self.rng.normal(size=(rows + 1, width))).astype(np.float32))
-            for scale, rows, width in zip(scales, sizes, sizes[1:], strict=False)
-        ]
+        shapes = [(rows + 1, width) for rows, width in pairwise(sizes)]
+        fresh = [scale * self.rng.normal(size=shape) for scale, shape in zip(scales, shapes, strict=True)]
+        self.optimisers = [Soap(matrix.astype(np.float32)) for matrix in (state[1:] if state else fresh)]
 
-    def tensors(self, recipe: Recipe) -> Tensors:
-        result = {f"{recipe.name}.settings": np.array(recipe.settings, np.float32)}
-        result[f"{recipe.name}.learning"] = np.array(recipe.learning, np.float32)
+    def state(self) -> list[np.ndarray]:
+        """The optimisers' statistics and the records are left out: a resumed run soon gathers them again."""
+        return [np.array(self.rounds_done), *(optimiser.matrix for optimiser in self.optimisers)]
+
+    def tensors(self) -> Tensors:
+        name = self.recipe.name
+        result: Tensors = {f"{name}.settings": np.array(self.recipe.settings, np.float32)}
+        result[f"{name}.learning"] = np.array(self.recipe.learning, np.float32)
         for k, optimiser in enumerate(self.optimisers):
-            # Short of the int16 limit of 4, which leaves room to adapt.
-            np.clip(optimiser.matrix, -3.5, 3.5, out=optimiser.matrix)
-            result[f"{recipe.name}.{k}"] = np.rint(optimiser.matrix * WEIGHT_ONE).astype(np.int16)
+            result[f"{name}.{k}"] = np.rint(optimiser.matrix * WEIGHT_ONE).astype(np.int16)
         return result
 
-    def train(self, recipe: Recipe, others: Tensors, clouds: list[Cloud], rounds: int) -> Iterator[None]:
-        """Yields after each round. `others` are the finished networks of the same file."""
-        pool = _Pool()
-        while self.rounds_done < rounds:
-            for _ in range(CLOUDS_PER_ROUND * (1 if pool.added else 1 + min(self.rounds_done, 5))):
-                pool.add(self._collect(recipe, others, clouds[self.rng.integers(len(clouds))]))
+    def train(self, others: Tensors, clouds: list[Cloud]) -> Iterator[int]:
+        """Yields the rounds done after each. `others` are the finished networks of the same file."""
+        pool, recipe = _Pool(), self.recipe
+        while self.rounds_done < recipe.rounds:
             # Early records soon go stale, since they hold the choices of a poorer model.
-            rows = pool.latest(CLOUDS_PER_ROUND * (1 + self.rounds_done // 3))
+            window = min(CLOUDS_PER_ROUND * (1 + self.rounds_done // 3), KEPT_CLOUDS)
+            for _ in range(CLOUDS_PER_ROUND if pool.added else window):
+                pool.add(self._collect(others, clouds[self.rng.integers(len(clouds))]))
+            rows = pool.latest(window)
             for step in range(STEPS_PER_ROUND):
-                done = self.rounds_done + step / STEPS_PER_ROUND
-                rate = recipe.rate * min(2 * done + 0.02, 1) * min(1.3 * (1 - done / rounds), 1)
+                left = 1 - (self.rounds_done + step / STEPS_PER_ROUND) / recipe.rounds
+                rate = recipe.rate * min((self.optimisers[0].steps + 1) / WARM_UP_STEPS, 1) * min(1.3 * left, 1)
                 picks = rows[self.rng.integers(len(rows), size=recipe.batch)]
-                directions = recipe.network(self.tensors(recipe)).replay(pool.records, picks)
+                directions = recipe.network(self.tensors()).replay(pool.records, picks)
                 for optimiser, direction in zip(self.optimisers, directions, strict=True):
-                    optimiser.step(direction, rate, decay=0.02)
+                    optimiser.step(direction, rate, recipe.decay)
+                    np.clip(optimiser.matrix, -LARGEST_WEIGHT, LARGEST_WEIGHT, out=optimiser.matrix)
             self.rounds_done += 1
-            yield
+            yield self.rounds_done
 
-    def _collect(self, recipe: Recipe, others: Tensors, cloud: Cloud) -> np.ndarray:
-        tensors = others | self.tensors(recipe)
-        network = recipe.network(tensors)
+    def _collect(self, others: Tensors, cloud: Cloud) -> np.ndarray:
+        tensors = others | self.tensors()
+        network = self.recipe.network(tensors)
         records = network.start_recording(4 * len(cloud[0]) + 64)
-        cost = recipe.run(network, tensors, cloud, self.rng)
+        cost = self.recipe.run(network, tensors, cloud, self.rng)
         kept = records[self.rng.permutation(network.recorded)[:KEPT_PER_CLOUD]]
         kept.view(np.float32)[:, 0] *= network.recorded / max(len(kept), 1) / cost
         return kept
@@ -99,5 +108,5 @@ class _Pool:
         self.counts[slot], self.added = len(records), self.added + 1
 
     def latest(self, runs: int) -> np.ndarray:
-        slots = np.arange(max(self.added - min(runs, KEPT_CLOUDS), 0), self.added) % KEPT_CLOUDS
+        slots = np.arange(max(self.added - runs, 0), self.added) % KEPT_CLOUDS
         return np.concatenate([slot * KEPT_PER_CLOUD + np.arange(self.counts[slot]) for slot in slots])

@@ -1,15 +1,16 @@
 # cython: language_level=3
-# mypy: disable-error-code="valid-type"
+# mypy: disable-error-code="valid-type, attr-defined, has-type"
 """Exact coding of the splits. A node's exact sum is known, so coding one child's sum gives both.
 
 Sums are coded in the order green, red, blue, and predicted as green, red less green and blue less green.
 """
 
+from collections.abc import Mapping
+
 import cython
 import numpy as np
 from cython.cimports.libc.math import floor, sqrt
 from cython.cimports.pcacodec.colour.multiscale.predictor import (
-    HEADS,
     Guess,
     Predictor,
     Taps,
@@ -17,17 +18,14 @@ from cython.cimports.pcacodec.colour.multiscale.predictor import (
     guess_channel,
     rough_exp2,
     rough_log2,
-    settle,
 )
-from cython.cimports.pcacodec.colour.multiscale.tree import Node, Tree
+from cython.cimports.pcacodec.colour.multiscale.tree import Extent, Tree
 from cython.cimports.pcacodec.core.bits import Bits, log_odds
 from cython.cimports.pcacodec.core.network import OUT_ONE
 
-from pcacodec.colour.multiscale.predictor import INPUTS
-
-OUTPUTS = 128
-SPREAD = cython.declare(cython.int, HEADS + 6)
-CARRIED_SPREAD = cython.declare(cython.int, HEADS + 9)
+HEADS = 12
+SPREAD = cython.declare(cython.int, 6)
+CARRIED_SPREAD = cython.declare(cython.int, 9)
 STEP = cython.declare(cython.float, 4)  # the size of residual that the predictor's inputs take as one
 FAR = cython.declare(cython.float, 1e9)
 
@@ -47,12 +45,12 @@ class LosslessNetwork(Predictor):
     residual: cython.float[3]
     surprise: cython.float[3]
 
-    def __init__(self, tensors: dict) -> None:
-        self.load(tensors, "exact", INPUTS, OUTPUTS)
+    def __init__(self, tensors: Mapping) -> None:
+        self.load_predictor(tensors, "exact", int(tensors["exact.settings"][0]), HEADS)
         self.lesson, self.lesson_size = cython.address(self.taught), cython.sizeof(Lesson)
 
     def start(self, bits: Bits, peak: int, sums: np.ndarray) -> None:
-        """`sums` are the running sums of values up to `peak`. The decoder gives the last row, and the rest are filled."""
+        """`sums` are the running sums of values up to `peak`. A decoder gives the last row and gets the rest."""
         self.bits, self.peak, self.sums = bits, peak, sums
 
     def code_level(self, tree: Tree) -> None:
@@ -60,6 +58,8 @@ class LosslessNetwork(Predictor):
         n: cython.int
         with cython.nogil:
             for number in range(tree.batches()):
+                tree.fetch(number, cython.address(self.sums[0, 0]))
+                self.start_batch(number)
                 for n in range(tree.batch(number)):
                     self.code_split(tree, tree.listed[n])
 
@@ -67,11 +67,11 @@ class LosslessNetwork(Predictor):
     @cython.nogil
     @cython.exceptval(check=False)
     def code_split(self, tree: Tree, index: cython.int) -> cython.void:
-        node: cython.pointer(Node) = tree.nodes + index
+        extent: cython.pointer(Extent) = tree.extents + index
         lesson: cython.pointer(Lesson) = cython.address(self.taught)
-        end: cython.int = node[1].start
-        lower: cython.longlong = node.middle - node.start
-        upper: cython.longlong = end - node.middle
+        end: cython.int = extent[1].start
+        lower: cython.longlong = extent.middle - extent.start
+        upper: cython.longlong = end - extent.middle
         c: cython.int
         self.describe(tree, index, STEP, cython.address(lesson.taps), cython.address(lesson.guess))
         self.forward()
@@ -81,22 +81,22 @@ class LosslessNetwork(Predictor):
             cython.cast(cython.double, lower * upper) / (lower + upper) / lesson.guess.gain * self.peak / 255
         )
         for c in range(3):
-            total: cython.longlong = self.sums[end, c] - self.sums[node.start, c]
+            total: cython.longlong = self.sums[end, c] - self.sums[extent.start, c]
             even: cython.double = cython.cast(cython.double, total) * upper / (lower + upper)
             even += lesson.target[0] * unit if c else 0
-            predicted: cython.float = guess_channel(cython.address(lesson.guess), self.out + HEADS, self.residual, c)
+            predicted: cython.float = guess_channel(cython.address(lesson.guess), self.out, self.residual, c)
             spread: cython.float = self.spread(c)
             least: cython.longlong = max(total - lower * self.peak, 0)
             most: cython.longlong = min(total, upper * self.peak)
-            value: cython.longlong = self.sums[end, c] - self.sums[node.middle, c]
+            value: cython.longlong = self.sums[end, c] - self.sums[extent.middle, c]
             value = self.code_sum(value, least, most, even + predicted * unit, spread * unit)
-            self.sums[node.middle, c] = self.sums[end, c] - value
+            self.sums[extent.middle, c] = self.sums[end, c] - value
             lesson.target[c] = (value - even) / unit
             lesson.below[c] = -FAR if value == least else (value - 0.5 - even) / unit
             lesson.above[c] = FAR if value == most else (value + 0.5 - even) / unit
             self.note(c, predicted, spread)
         expected: cython.float = self.spread(0)
-        settle(tree, index, cython.address(lesson.guess), lesson.target, self.residual, expected * expected)
+        self.settle(tree.nodes + index, cython.address(lesson.guess), lesson.target, self.residual, expected * expected)
         if self.recording:
             self.record(1)
         elif self.sample(self.share()):
@@ -159,7 +159,7 @@ class LosslessNetwork(Predictor):
         c: cython.int
         self.predict(cython.address(lesson.taps), cython.address(lesson.guess))
         for c in range(3):
-            predicted: cython.float = guess_channel(cython.address(lesson.guess), self.out + HEADS, self.residual, c)
+            predicted: cython.float = guess_channel(cython.address(lesson.guess), self.out, self.residual, c)
             spread: cython.float = self.spread(c)
             low: cython.double = (lesson.below[c] - predicted) / spread
             high: cython.double = (lesson.above[c] - predicted) / spread

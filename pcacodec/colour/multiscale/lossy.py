@@ -1,29 +1,29 @@
 # cython: language_level=3
-# mypy: disable-error-code="valid-type, name-defined"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
 # ruff: noqa: F821
 """Lossy coding of the splits: predict, quantise for rate and distortion, code, and learn from the result."""
+
+from collections.abc import Mapping
 
 import cython
 import numpy as np
 from cython.cimports.libc.string import memcpy
+from cython.cimports.pcacodec.colour.multiscale.foresight import credit
 from cython.cimports.pcacodec.colour.multiscale.predictor import (
-    HEADS,
     Predictor,
     fixed,
     guess_channel,
     rough_exp2,
     rough_log2,
-    settle,
 )
-from cython.cimports.pcacodec.colour.multiscale.tree import BLOCK, Node, Tree
+from cython.cimports.pcacodec.colour.multiscale.tree import BLOCK, Extent, Tree
 from cython.cimports.pcacodec.colour.multiscale.trellis import Branches, Trellis
 from cython.cimports.pcacodec.core.bits import Bits, chance
 from cython.cimports.pcacodec.core.network import OUT_ONE
 
-from pcacodec.colour.multiscale.predictor import INPUTS
-
-OUTPUTS = HEADS + HEAD_COUNT
+HEADS = HEAD_COUNT
 TRUTH_ONE = 4096  # true colours are summed as integers, in this many parts of a level
+FLOOR = cython.declare(cython.float, 0.54)
 MAX_LENGTH = cython.declare(cython.int, 24)
 # The nats that a zero costs, by logit. Only the encoder's choices depend on them.
 NATS = cython.declare(cython.float[::1], np.logaddexp(0, np.arange(-384, 385) / 32).astype(np.float32))
@@ -42,18 +42,25 @@ class LossyNetwork(Predictor):
     bits: Bits
     trellis: Trellis
     truth: cython.longlong[:, ::1]
+    changes: cython.double[:, ::1]
     taught: Lesson
     splits: Split[BLOCK]
 
-    def __init__(self, tensors: dict) -> None:
-        self.load(tensors, "split", INPUTS, OUTPUTS)
-        self.nat, self.cascade, self.busy, states = tensors["split.settings"]
-        self.trellis = Trellis(int(states))
+    def __init__(self, tensors: Mapping) -> None:
+        reach, self.nat, self.cascade, self.busy, states = tensors["split.settings"][:5]
+        self.load_predictor(tensors, "split", int(reach), HEADS)
+        self.trellis, self.changes = Trellis(int(states)), None
         self.lesson, self.lesson_size = cython.address(self.taught), cython.sizeof(Lesson)
 
     def start(self, bits: Bits, step: float, truth: np.ndarray | None) -> None:
         """The encoder gives the running sums of the true colours."""
         self.bits, self.step, self.truth = bits, step, truth
+
+    def look_back(self, points: int) -> np.ndarray:
+        """Returns the array in which encoding will gather how the colours should change: see foresight.py."""
+        changes = np.zeros((points + 1, 3))
+        self.changes = changes
+        return changes
 
     def code_level(self, tree: Tree) -> None:
         number: cython.int
@@ -61,7 +68,9 @@ class LossyNetwork(Predictor):
         c: cython.int
         with cython.nogil:
             for number in range(tree.batches()):
+                tree.fetch(number, cython.address(self.truth[0, 0]) if self.bits.encoding else cython.NULL)
                 count: cython.int = tree.batch(number)
+                self.start_batch(number)
                 for n in range(count):
                     self.look(tree, tree.listed[n], self.splits + n)
                 for c in range(3):
@@ -77,9 +86,15 @@ class LossyNetwork(Predictor):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def step_at(self, tree: Tree, index: cython.int) -> cython.float:
+        """Large nodes get finer steps: everything below is predicted from them."""
+        return self.step * rough_exp2(self.cascade * (1 - min(rough_log2(tree.nodes[index].weight), 11)))
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def run(self, tree: Tree, index: cython.int, split: cython.pointer(Split)) -> cython.void:
-        # Large nodes get finer steps: everything below is predicted from them.
-        step: cython.float = self.step * rough_exp2(self.cascade * (1 - min(rough_log2(tree.nodes[index].weight), 11)))
+        step: cython.float = self.step_at(tree, index)
         self.describe(tree, index, step, cython.address(self.taught.taps), cython.address(split.guess))
         self.forward()
 
@@ -88,7 +103,7 @@ class LossyNetwork(Predictor):
     @cython.exceptval(check=False)
     def read_outputs(self, split: cython.pointer(Split)) -> cython.void:
         self.predict(cython.address(self.taught.taps), cython.address(split.guess))
-        memcpy(split.heads, self.out + HEADS, cython.sizeof(split.heads))
+        memcpy(split.heads, self.out, cython.sizeof(split.heads))
 
     @cython.cfunc
     @cython.nogil
@@ -98,14 +113,43 @@ class LossyNetwork(Predictor):
         self.read_outputs(split)
         if not self.bits.encoding:
             return
-        node: cython.pointer(Node) = tree.nodes + index
-        end: cython.int = node[1].start
-        per_low: cython.double = split.guess.gain / (4096.0 * (node.middle - node.start))
-        per_high: cython.double = split.guess.gain / (4096.0 * (end - node.middle))
+        extent: cython.pointer(Extent) = tree.extents + index
+        end: cython.int = extent[1].start
+        per_low: cython.double = split.guess.gain / (4096.0 * (extent.middle - extent.start))
+        per_high: cython.double = split.guess.gain / (4096.0 * (end - extent.middle))
         c: cython.int
         for c in range(3):
-            middle: cython.longlong = self.truth[node.middle, c]
-            split.target[c] = (self.truth[end, c] - middle) * per_high - (middle - self.truth[node.start, c]) * per_low
+            middle: cython.longlong = self.truth[extent.middle, c]
+            split.target[c] = (self.truth[end, c] - middle) * per_high - (
+                middle - self.truth[extent.start, c]
+            ) * per_low
+
+        if self.changes is not None:
+            self.blame_neighbours(tree, index, split)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def blame_neighbours(self, tree: Tree, index: cython.int, split: cython.pointer(Split)) -> cython.void:
+        needs = cython.declare(cython.float[3])
+        step: cython.float = self.step_at(tree, index)
+        c: cython.int
+        for c in range(3):
+            split.residual[c] = 0
+            expect(split, c)
+            needs[c] = self.pull_on(split, c) * self.nat / 2 * step * step * split.guess.gain
+        credit(self, tree, index, needs, cython.address(self.changes[0, 0]))
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def pull_on(self, split: cython.pointer(Split), c: cython.int) -> cython.float:
+        """The nats saved as a prediction rises, by a Student's t of its error whose variance has a floor.
+
+        Below the floor an error costs distortion, and above it bits.
+        """
+        error: cython.float = split.target[c] - split.predicted[c]
+        return 13 * error / (12 * (FLOOR * self.nat + split.spread[c]) + error * error)
 
     @cython.cfunc
     @cython.nogil
@@ -209,16 +253,13 @@ class LossyNetwork(Predictor):
             else:
                 memcpy(self.taught.split.target, decoded, cython.sizeof(decoded))
                 self.learn(1)
-        settle(tree, index, cython.address(split.guess), decoded, split.residual, split.spread[0])
+        self.settle(tree.nodes + index, cython.address(split.guess), decoded, split.residual, split.spread[0])
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def differentiate(self) -> cython.void:
-        """The loss, in nats: the indices' code length, and a Student's t of the error whose spread has a floor.
-
-        Below the floor an error costs distortion, and above it bits.
-        """
+        """The loss, in nats, is the indices' code length plus that of `pull_on`."""
         split = cython.declare(Split, self.taught.split)
         emphasis: cython.float = self.taught.emphasis
         pulls = cython.declare(cython.float[3])
@@ -228,8 +269,8 @@ class LossyNetwork(Predictor):
         for c in range(3):
             expect(cython.address(split), c)
             error: cython.float = split.target[c] - split.predicted[c]
-            variance: cython.float = 0.54 * self.nat + split.spread[c]
-            pull: cython.float = 13 * error / (12 * variance + error * error)
+            variance: cython.float = FLOOR * self.nat + split.spread[c]
+            pull: cython.float = self.pull_on(cython.address(split), c)
             pulls[c] = emphasis * pull
             widen[c] = emphasis * self.taught.exact * (pull * error - 1) * 0.7 * split.spread[c] / variance
             if split.spread[c] < 0.002:
@@ -243,7 +284,7 @@ class LossyNetwork(Predictor):
     @cython.exceptval(check=False)
     def differentiate_channel(self, split: cython.pointer(Split), c: cython.int, widen: cython.float) -> cython.void:
         heads: cython.p_short = split.heads + CHANNELS + PER_CHANNEL * c
-        gradient: cython.p_short = self.gradient + HEADS + CHANNELS + PER_CHANNEL * c
+        gradient: cython.p_short = self.gradient + CHANNELS + PER_CHANNEL * c
         quantiser: cython.int = split.quantiser[c]
         wanted: cython.int = abs(split.index[c])
         predicted: cython.float = self.taught.split.predicted[c]  # as it was when the index was chosen
@@ -267,8 +308,8 @@ class LossyNetwork(Predictor):
             gradient[OFFSET + quantiser] = fixed(short / self.nat * 0.25)
         gradient[SPREAD] = fixed(widen)
         for k in range(c >> 1, 2 * c - (c > 0)):
-            self.gradient[HEADS + CARRIED_SPREAD + k] = fixed(widen * carried(split, k))
-            self.gradient[HEADS + CARRIED_LOGIT + k] = fixed(total * carried(split, k))
+            self.gradient[CARRIED_SPREAD + k] = fixed(widen * carried(split, k))
+            self.gradient[CARRIED_LOGIT + k] = fixed(total * carried(split, k))
 
 
 @cython.cfunc

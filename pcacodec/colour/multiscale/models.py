@@ -1,5 +1,6 @@
 """A tile's way through the multiscale model: colour space, root, levels, post-filter."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,15 @@ from pcacodec.colour.multiscale.lossless import LosslessNetwork
 from pcacodec.colour.multiscale.lossy import TRUTH_ONE, LossyNetwork
 from pcacodec.colour.multiscale.smoothing import SmoothingNetwork, code_strengths
 from pcacodec.colour.multiscale.tree import Tree, running_sums
-from pcacodec.colour.multiscale.yuv import TO_RGB, TO_YUV, convert
+from pcacodec.colour.yuv import to_rgb, to_yuv
 from pcacodec.core.bits import Bits
 from pcacodec.core.weights import load_weights
 from pcacodec.errors import StreamError
 
 # The quantiser's step at each whole rate.
-STEPS = dict(zip(range(-2, 13), [1600, 900, 500, 270, 150, 80, 42, 21, 10.8, 5.6, 3, 1.7, 1, 0.6, 0.3], strict=True))
+STEPS = dict(
+    zip(range(-2, 13), [2200, 1200, 680, 380, 215, 101, 49.5, 23.3, 12, 6.2, 3.2, 1.7, 0.9, 0.5, 0.27], strict=True)
+)
 MOST_BITS_A_POINT = 256
 GREEN_FIRST = [1, 0, 2]
 
@@ -26,7 +29,7 @@ class Multiscale:
 
     def encode(self, keys: np.ndarray, rgb: np.ndarray, rate: float) -> tuple[list[bytes], np.ndarray]:
         bits = Bits()
-        decoded = self._code(bits, keys, step_at(rate), convert(rgb, TO_YUV))
+        decoded = self._code(bits, keys, step_at(rate), to_yuv(rgb))
         return [bits.finish()], decoded
 
     def decode(self, keys: np.ndarray, streams: list[bytes], rate: float) -> np.ndarray:
@@ -39,20 +42,31 @@ class Multiscale:
         """The mean colour of each distinct `keys >> 3 * level`."""
         tree = code_lossy(LossyNetwork(self._tensors), _reader(streams, keys), keys, step_at(rate), level=level)
         # The root's split is always decoded, even if it lies within one cell of the preview.
-        return convert(tree.child_means() if tree.bit >= 3 * level else tree.root_mean(), TO_RGB)
+        return to_rgb(tree.child_means() if tree.bit >= 3 * level else tree.root_mean())
 
     def _code(self, bits: Bits, keys: np.ndarray, step: float, yuv: np.ndarray | None) -> np.ndarray:
-        tree = code_lossy(LossyNetwork(self._tensors), bits, keys, step, yuv)
+        aim = None if yuv is None else self._aim(keys, step, yuv)
+        tree = code_lossy(LossyNetwork(self._tensors), bits, keys, step, aim)
         decoded = tree.child_means()
         if "smoothing.0" in self._tensors:
             code_strengths(bits, decoded, SmoothingNetwork(self._tensors).moves(tree, decoded, step), yuv)
-        return convert(decoded, TO_RGB)
+        return to_rgb(decoded)
+
+    def _aim(self, keys: np.ndarray, step: float, yuv: np.ndarray) -> np.ndarray:
+        """The colours to code in place of the true ones, after the trial passes that the weights ask for."""
+        aim = yuv
+        for share in self._tensors["split.settings"][5:]:
+            network = LossyNetwork(self._tensors)
+            changes = network.look_back(len(keys))
+            code_lossy(network, Bits(), keys, step, aim)
+            aim = aim + share * (yuv + changes[:-1].cumsum(0) - aim).astype(np.float32)
+        return aim
 
 
 class Lossless:
     """Codes (n, 3) int32 values in 0..65535 exactly."""
 
-    def __init__(self, preset: str, weights_folder: Path | None = None, digest: bytes | None = None) -> None:
+    def __init__(self, weights_folder: Path | None = None, digest: bytes | None = None) -> None:
         weights = load_weights("lossless", weights_folder, digest)
         self.digest, self._tensors = weights.digest, weights.tensors
 
@@ -75,8 +89,12 @@ class Lossless:
 
 
 def step_at(rate: float) -> float:
+    """Geometric between whole rates, in 128ths: by roots and products, since a power may differ by machine."""
     whole = min(int(rate // 1), 11)
-    return STEPS[whole] + (rate - whole) * (STEPS[whole + 1] - STEPS[whole])
+    ratio = STEPS[whole + 1] / STEPS[whole]
+    for _ in range(7):
+        ratio = math.sqrt(ratio)
+    return STEPS[whole] * math.prod([ratio] * round((rate - whole) * 128))
 
 
 def code_lossy(

@@ -1,26 +1,60 @@
 # cython: language_level=3
-# mypy: disable-error-code="valid-type, name-defined"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
 # ruff: noqa: F821
-"""Predicts how a node's colour splits between its children, from its 26 neighbours.
+"""Predicts how a node's colour splits between its children, from up to 26 neighbours.
 
 The network does not give colours. It gives two kernels, one for the first channel and one for the others, which weigh
-the neighbours' colours. Its first six heads say how much of an earlier channel's residual carries over to a later one.
+the neighbours' colours. Its first six outputs say how much of one channel's residual carries over to a later one.
 
 Floats meet only + - * / and square roots, in a fixed order, which IEEE 754 rounds alike everywhere.
 """
 
+from collections.abc import Mapping
+
 import cython
 from cython.cimports.libc.math import sqrtf
-from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.pcacodec.colour.multiscale.tree import Node, Tree
+from cython.cimports.libc.string import memcpy
+from cython.cimports.pcacodec.colour.multiscale.tree import SPENT_ONE, Extent, Node, Tree
 from cython.cimports.pcacodec.core.network import ONE, OUT_ONE, Layer, Network
 
-PER_NEIGHBOUR = cython.declare(cython.int, 7)
-INPUTS = 26 * 7 + 35
+from pcacodec.errors import WeightsError
+
+# The first overall inputs are sizes, which the network sees as logarithms.
+LOG_FLOORS = cython.declare(cython.float[32], [4e-4] * 6 + [0.01] * 9 + [0] * 2 + [1] * 15)
+LOG_SCALES = cython.declare(cython.float[32], [0.17] * 6 + [0.25] * 9 + [0.2, 0.3] + [0] * 15)
+LOG_SHIFTS = cython.declare(cython.float[32], [0.7] * 6 + [1] * 9 + [-0.5, -1.5] + [0] * 15)
+
+
+def layout(reach: int, heads: int) -> tuple[int, int]:
+    """The inputs and outputs of a network that sees `reach` neighbours and has `heads` outputs before its kernels."""
+    return PER_NEIGHBOUR * reach + OVERALL, (heads + 4 * reach + 31) & ~31
 
 
 @cython.cclass
 class Predictor(Network):
+    def load_predictor(self, tensors: Mapping, name: str, reach: int, heads: int) -> None:
+        if not 1 <= reach <= 26:
+            raise WeightsError(f"the weights ask for {reach} neighbours")
+        self.reach, self.heads = reach, heads
+        self.load(tensors, name, *layout(reach, heads))
+
+    def start_batch(self, number: cython.int) -> cython.void:
+        """Sums up the cloud's habits: how large errors have been lately, and how the channels' went together."""
+        past: cython.pointer(History) = cython.address(self.history)
+        keep: cython.float = f(2000) / (f(2000) + past.fresh)
+        c: cython.Py_ssize_t
+        past.level_splits = past.level_splits + past.fresh if number else 0
+        past.splits, past.fresh = past.splits + past.fresh, 0
+        for c in range(3):
+            self.habits[c] = fixed(rough_log2((past.error[c] + f(0.3)) / (past.activity[c] + f(1))) * f(0.3) + f(1))
+            self.habits[3 + c] = fixed(rough_log2((past.error[c] + f(0.3)) / (past.splits + f(1))) * f(0.25) + f(1))
+            self.habits[6 + c] = fixed(f(2) * past.cross[c] / (past.power[c >> 1] + f(4)))
+        self.habits[9] = fixed(past.level_splits / (past.level_splits + f(1500)))
+        for c in range(3):
+            past.error[c], past.activity[c] = past.error[c] * keep + f(1e-6), past.activity[c] * keep
+            past.power[c], past.cross[c] = past.power[c] * keep + f(1e-6), past.cross[c] * keep + f(1e-6)
+        past.splits, past.level_splits = past.splits * keep, past.level_splits * keep
+
     def describe(
         self,
         tree: Tree,
@@ -31,167 +65,241 @@ class Predictor(Network):
     ) -> cython.void:
         """Lists the network's inputs for a node that splits, and the colours that its kernels weigh."""
         node: cython.pointer(Node) = tree.nodes + index
-        near: cython.p_int = tree.near + 27 * cython.cast(cython.Py_ssize_t, index)
-        first: cython.pointer(Layer) = self.layers
-        slots = cython.declare(cython.int[28])
-        axis = cython.declare(cython.float[3])
-        direction = cython.declare(cython.float[3])
-        scale = cython.declare(cython.float[3])
-        sums = cython.declare(cython.float[24])
-        energy: cython.p_float = sums  # of the neighbours' means, by channel
-        split_energy: cython.p_float = sums + 4
-        cross: cython.p_float = sums + 8
-        trend: cython.p_float = sums + 12  # a plain estimate of the colour's slope along the split
-        coded_spent: cython.p_float = sums + 16
-        all_spent: cython.p_float = sums + 20
-        features = cython.declare(cython.float[224])
-        overall = cython.declare(cython.float[32])
-        t = cython.declare(cython.float[3])
-        offset = cython.declare(cython.float[3])
-        one: cython.float = 1
-        k: cython.Py_ssize_t
-        c: cython.Py_ssize_t
-        present: cython.int = 0
-        coded: cython.float = 0
-        coded_expected: cython.float = 0
-
-        for k in range(26):
-            slots[present] = k
-            present += near[k + (k >= 13)] > 0
-        low: cython.float = node.middle - node.start
+        extent: cython.pointer(Extent) = tree.extents + index
+        around: cython.pointer(Survey) = cython.address(self.survey)
+        low: cython.float = extent.middle - extent.start
         guess.gain = sqrtf(low * (node.weight - low) / node.weight) / step
-        length: cython.float = sqrtf(dot(node.span, node.span)) + f(1e-6)
-        for c in range(3):
-            axis[c] = node.span[c] * (tree.cell / length)
-        for k in range(24):
-            sums[k] = 0
-
-        for k in range(present):
-            other: cython.pointer(Node) = tree.nodes + near[slots[k] + (slots[k] >= 13)]
-            for c in range(3):
-                t[c], offset[c] = other.mean[c] - node.mean[c], other.centre[c] - node.centre[c]
-            along: cython.float = dot(offset, axis)
-            closeness: cython.float = one / (f(0.3) + dot(offset, offset) * (tree.cell * tree.cell))
-            parallel: cython.float = dot(other.span, axis)
-            for c in range(3):
-                energy[c] += t[c] * t[c]
-                split_energy[c] += other.diff[c] * other.diff[c]
-                trend[c] += (t[c] * along + other.diff[c] * parallel) * closeness
-                coded_spent[c] += other.spent[c] * other.known
-                all_spent[c] += other.spent[c]
-            cross[0] += t[0] * t[1] + other.diff[0] * other.diff[1]
-            cross[1] += t[0] * t[2] + other.diff[0] * other.diff[2]
-            cross[2] += t[1] * t[2] + other.diff[1] * other.diff[2]
-            coded += other.known
-            coded_expected += other.expected * other.known
-            features[8 * k], features[8 * k + 1] = f(2) * other.weight / (other.weight + node.weight), along
-            features[8 * k + 2], features[8 * k + 4] = closeness, parallel
-            features[8 * k + 5] = f(3) * other.spent[0] / (f(2) + other.spent[0])
-
-        # The network sees the neighbours' colours along the trend: that hides sign, hue and contrast from it.
-        per_present: cython.float = one / max(present, 1)
-        for c in range(3):
-            t[c] = energy[c] + split_energy[c]
-            taps.activity[c] = sqrtf(t[c] * per_present) * guess.gain + f(0.002)
-            scale[c] = guess.gain / taps.activity[c] * ONE
-        contrast: cython.float = sqrtf((t[0] + t[1] + t[2]) * per_present) + f(0.01) / guess.gain
-        steepness: cython.float = sqrtf(dot(trend, trend))
-        trend[0] += contrast * (f(0.3) if trend[0] >= 0 else f(-0.3))
-        norm: cython.float = one / (sqrtf(dot(trend, trend)) * contrast)
-        for c in range(3):
-            direction[c] = trend[c] * norm
-        ridge: cython.float = f(0.05) * (t[0] + t[1]) + f(0.01) / (guess.gain * guess.gain)
-        guess.slope[0], guess.slope[1] = cross[0] / (t[0] + ridge), cross[1] / (t[0] + ridge)
-        guess.slope[2] = (cross[2] - guess.slope[0] * cross[1]) / (t[1] - guess.slope[0] * cross[0] + ridge)
-
-        memset(taps.values, 0, cython.sizeof(taps.values))
-        count: cython.Py_ssize_t = 0
-        for k in range(present):
-            slot: cython.int = slots[k]
-            other = tree.nodes + near[slot + (slot >= 13)]
-            for c in range(3):
-                t[c] = other.mean[c] - node.mean[c]
-                taps.values[c][slot] = cython.cast(cython.short, t[c] * scale[c])
-                taps.values[c][26 + slot] = cython.cast(cython.short, other.diff[c] * scale[c])
-            features[8 * k + 3], features[8 * k + 6], features[8 * k + 7] = (
-                dot(t, direction),
-                dot(other.diff, direction),
-                0,
-            )
-        for k in range(present):
-            slot = slots[k]
-            for c in range(8):
-                first.rows[count + c] = PER_NEIGHBOUR * slot + c
-                first.values[count + c] = cython.cast(cython.int, features[8 * k + c] * ONE)
-            count += 4 + 3 * cython.cast(cython.int, tree.nodes[near[slot + (slot >= 13)]].known)
-
-        per_coded: cython.float = one / max(coded, one)
-        per_waiting: cython.float = one / max(present - coded, one)
-        gain2: cython.float = guess.gain * guess.gain
-        for c in range(3):
-            overall[c] = energy[c] * per_present * gain2
-            overall[3 + c] = split_energy[c] * per_coded * gain2
-            overall[6 + c] = coded_spent[c] * per_coded
-            overall[9 + c] = max(all_spent[c] - coded_spent[c], f(0)) * per_waiting
-            overall[12 + c] = node.spent[c]
-            overall[19 + c] = guess.slope[c]
-            overall[22 + c] = node.mean[c] * f(1 / 64) - f(2)
-        overall[15], overall[16], overall[17], overall[18] = (
-            node.expected,
-            coded_expected * per_coded,
-            node.weight,
-            step,
-        )
-        for k in range(19):
-            overall[k] = rough_log2(overall[k] + LOG_FLOORS[k]) * LOG_SCALES[k] + LOG_SHIFTS[k]
-        overall[25], overall[26] = steepness / contrast * f(0.25), direction[0] * direction[0] * contrast * contrast
-        overall[27], overall[28] = f(2) * low / node.weight - one, length * tree.cell
-        overall[29], overall[30], overall[31] = (
-            present * f(1 / 13),
-            coded * f(1 / 6),
-            min(max(tree.bit, -3), 12) * f(1 / 6),
-        )
-        for k in range(32):
-            first.rows[count + k], first.values[count + k] = 26 * PER_NEIGHBOUR + k, fixed(overall[k])
-        first.rows[count + 32], first.values[count + 32] = 26 * PER_NEIGHBOUR + 32 + max(tree.bit, 0) % 3, ONE
-        first.count = count + 33
+        around.count = tree.neighbours(extent.cube, extent.place, self.reach, around.nodes, around.slots)
+        survey(around, tree.nodes, node, tree.cell)
+        weigh(around, taps, guess)
+        list_neighbours(around, tree.nodes, node, self.reach, taps, guess.gain, self.layers)
+        list_overall(self, tree, node, low, step, guess)
 
     def predict(self, taps: cython.pointer(Taps), guess: cython.pointer(Guess)) -> cython.void:
         """Applies the kernels, after `forward`. An output of 8 is a weight of one."""
         c: cython.Py_ssize_t
         k: cython.Py_ssize_t
         for c in range(3):
-            kernel: cython.p_short = self.out + TAPS * (c > 0)
+            kernel: cython.p_short = self.out + self.heads + 2 * self.reach * (c > 0)
             total: cython.int = 0
             for k in range(64):
                 total += kernel[k] * taps.values[c][k]
-            guess.base[c] = total * (taps.activity[c] / (8 * ONE * OUT_ONE))
+            guess.base[c], guess.activity[c] = total * (taps.activity[c] / (8 * ONE * OUT_ONE)), taps.activity[c]
 
     def pull(
         self, taps: cython.pointer(Taps), guess: cython.pointer(Guess), residuals: cython.p_float, pulls: cython.p_float
     ) -> cython.void:
         """Starts the gradient afresh, from how much the loss falls as each channel's guess rises."""
         strength = cython.declare(cython.float[3])
-        c: cython.Py_ssize_t
+        first: cython.p_short = self.gradient + self.heads
+        others: cython.p_short = first + 2 * self.reach
         k: cython.Py_ssize_t
-        memset(self.gradient, 0, cython.sizeof(self.gradient))
-        for c in range(3):
-            strength[c] = pulls[c] * taps.activity[c] / (8 * ONE)
+        for k in range(3):
+            strength[k] = pulls[k] * taps.activity[k] / (8 * ONE)
         for k in range(64):
-            self.gradient[k] = fixed(strength[0] * taps.values[0][k])
+            self.gradient[k] = 0
         for k in range(64):
-            self.gradient[TAPS + k] = fixed(strength[1] * taps.values[1][k] + strength[2] * taps.values[2][k])
+            first[k] = fixed(strength[0] * taps.values[0][k])
+        for k in range(64):
+            others[k] = fixed(strength[1] * taps.values[1][k] + strength[2] * taps.values[2][k])
         for k in range(3):
             carried: cython.float = pulls[1 + (k > 0)] * residuals[k >> 1] * f(0.25)
-            self.gradient[HEADS + k], self.gradient[HEADS + 3 + k] = (
-                fixed(carried * guess.slope[k]),
-                fixed(carried * f(0.25)),
-            )
+            self.gradient[k], self.gradient[3 + k] = fixed(carried * guess.slope[k]), fixed(carried * f(0.25))
+
+    def settle(
+        self,
+        node: cython.pointer(Node),
+        guess: cython.pointer(Guess),
+        coefficients: cython.p_float,
+        residuals: cython.p_float,
+        variance: cython.float,
+    ) -> cython.void:
+        """Writes a coded split into the tree and the history."""
+        past: cython.pointer(History) = cython.address(self.history)
+        errors = cython.declare(cython.float[3])
+        per_gain: cython.float = f(1) / guess.gain
+        c: cython.Py_ssize_t
+        for c in range(3):
+            # Clamping keeps a damaged stream finite, and rounding keeps differences from fading to subnormal numbers.
+            node.diff[c] = (min(max(coefficients[c] * per_gain, f(-1024)), f(1024)) + f(3072)) - f(3072)
+            size: cython.float = min(abs(residuals[c]), f(100))
+            node.spent[c] = cython.cast(cython.int, f(0.6) * SPENT_ONE * size + f(0.4) * node.spent[c])
+            errors[c] = min(max(coefficients[c] - guess.base[c], f(-100)), f(100))
+            past.error[c] += size
+            past.activity[c] += guess.activity[c]
+        if errors[0] != 0 or errors[1] != 0:
+            calm: cython.float = f(1) / (f(1) + f(0.25) * dot(errors, errors))
+            for c in range(3):
+                past.power[c] += errors[c] * errors[c] * calm
+                past.cross[c] += errors[c >> 1] * errors[1 + (c > 0)] * calm
+        past.fresh += 1
+        node.known, node.expected = 1, fixed(rough_log2(variance + f(0.002)) * f(0.25) + f(1))
 
 
-LOG_FLOORS = cython.declare(cython.float[19], [4e-4] * 6 + [0.01] * 9 + [0.002] * 2 + [0] * 2)
-LOG_SCALES = cython.declare(cython.float[19], [0.17] * 6 + [0.25] * 9 + [0.25] * 2 + [0.2, 0.3])
-LOG_SHIFTS = cython.declare(cython.float[19], [0.7] * 6 + [1] * 9 + [1] * 2 + [-0.5, -1.5])
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def survey(
+    around: cython.pointer(Survey), nodes: cython.pointer(Node), node: cython.pointer(Node), cell: cython.float
+) -> cython.void:
+    """How the neighbours lie, and sums of their colours. `trend` is a plain estimate of the slope along the split."""
+    sums = cython.declare(cython.float[16])
+    spent = cython.declare(cython.int[8])
+    axis = cython.declare(cython.float[3])
+    tap = cython.declare(cython.float[3])
+    offset = cython.declare(cython.float[3])
+    own = cython.declare(Node, node[0])
+    coded: cython.int = 0
+    expected: cython.int = 0
+    k: cython.Py_ssize_t
+    c: cython.Py_ssize_t
+    around.length = sqrtf(dot(own.span, own.span)) + f(1e-6)
+    for c in range(3):
+        axis[c], spent[c], spent[4 + c] = own.span[c] * (cell / around.length), 0, 0
+        sums[c] = sums[4 + c] = sums[8 + c] = sums[12 + c] = 0
+    for k in range(around.count):
+        other: cython.pointer(Node) = nodes + around.nodes[k]
+        for c in range(3):
+            tap[c], offset[c] = other.mean[c] - own.mean[c], other.centre[c] - own.centre[c]
+        along: cython.float = dot(offset, axis)
+        closeness: cython.float = f(1) / (f(0.3) + dot(offset, offset) * (cell * cell))
+        parallel: cython.float = dot(other.span, axis)
+        for c in range(3):
+            sums[c] += tap[c] * tap[c]
+            sums[4 + c] += other.diff[c] * other.diff[c]
+            sums[8 + c] += tap[c >> 1] * tap[1 + (c > 0)]
+            sums[12 + c] += tap[c] * (along * closeness)
+            spent[c] += other.spent[c] * other.known
+            spent[4 + c] += other.spent[c]
+        coded += other.known
+        expected += other.expected * other.known
+        features: cython.p_float = around.features[k]
+        features[0], features[1], features[2] = f(2) * other.weight / (other.weight + own.weight), along, closeness
+        features[4], features[5] = parallel, f(3) * other.spent[0] / (2 * SPENT_ONE + other.spent[0])
+    around.coded, around.expected = coded, expected
+    for c in range(3):
+        around.energy[c], around.split_energy[c] = sums[c], sums[4 + c]
+        around.cross[c], around.trend[c] = sums[8 + c], sums[12 + c]
+        around.coded_spent[c], around.all_spent[c] = spent[c], spent[4 + c]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def weigh(around: cython.pointer(Survey), taps: cython.pointer(Taps), guess: cython.pointer(Guess)) -> cython.void:
+    """The network sees colours along the trend, in units of the contrast: that hides sign, hue and scale."""
+    power = cython.declare(cython.float[3])
+    energy: cython.p_float = around.energy
+    per_neighbour: cython.float = f(1) / max(around.count, 1)
+    floor: cython.float = f(0.01) / guess.gain
+    c: cython.Py_ssize_t
+    for c in range(3):
+        power[c] = (energy[c] + around.split_energy[c]) * per_neighbour
+        taps.activity[c] = sqrtf(power[c]) * guess.gain + f(0.002)
+    around.contrast = sqrtf(power[0] + power[1] + power[2]) + floor
+    around.steepness = sqrtf(dot(around.trend, around.trend))
+    around.trend[0] += around.contrast * (f(0.6) * (around.trend[0] >= 0) - f(0.3))
+    norm: cython.float = f(1) / (sqrtf(dot(around.trend, around.trend)) * around.contrast)
+    for c in range(3):
+        around.direction[c] = around.trend[c] * norm
+    ridge: cython.float = f(0.05) * (energy[0] + energy[1]) + f(100) * floor * floor
+    slope: cython.p_float = guess.slope
+    slope[0], slope[1] = around.cross[0] / (energy[0] + ridge), around.cross[1] / (energy[0] + ridge)
+    slope[2] = (around.cross[2] - slope[0] * around.cross[1]) / (energy[1] - slope[0] * around.cross[0] + ridge)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def list_neighbours(
+    around: cython.pointer(Survey),
+    nodes: cython.pointer(Node),
+    node: cython.pointer(Node),
+    reach: cython.Py_ssize_t,
+    taps: cython.pointer(Taps),
+    gain: cython.float,
+    first: cython.pointer(Layer),
+) -> cython.void:
+    """Four inputs for each neighbour, and three more if it is coded."""
+    scale = cython.declare(cython.float[3])
+    tap = cython.declare(cython.float[3])
+    own = cython.declare(cython.float[3])
+    direction = cython.declare(cython.float[3])
+    count: cython.Py_ssize_t = 0
+    k: cython.Py_ssize_t
+    c: cython.Py_ssize_t
+    for c in range(3):
+        scale[c], own[c], direction[c] = gain * ONE / taps.activity[c], node.mean[c], around.direction[c]
+    for k in range(64):
+        taps.values[0][k] = taps.values[1][k] = taps.values[2][k] = around.count >> 8  # zero, but no slow memset
+    for k in range(around.count):
+        slot: cython.Py_ssize_t = around.slots[k]
+        other: cython.pointer(Node) = nodes + around.nodes[k]
+        for c in range(3):
+            tap[c] = other.mean[c] - own[c]
+            taps.values[c][slot] = cython.cast(cython.int, tap[c] * scale[c])
+            taps.values[c][reach + slot] = cython.cast(cython.int, other.diff[c] * scale[c])
+        around.features[k][3], around.features[k][6] = dot(tap, direction), dot(other.diff, direction)
+    for k in range(around.count):
+        row: cython.short = PER_NEIGHBOUR * around.slots[k]
+        for c in range(8):
+            first.rows[count + c] = row + c
+        for c in range(8):
+            first.values[row + c] = cython.cast(cython.int, around.features[k][c] * ONE)
+        count += 4 + 3 * nodes[around.nodes[k]].known
+    first.count = count
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def list_overall(
+    predictor: Predictor,
+    tree: Tree,
+    node: cython.pointer(Node),
+    low: cython.float,
+    step: cython.float,
+    guess: cython.pointer(Guess),
+) -> cython.void:
+    around: cython.pointer(Survey) = cython.address(predictor.survey)
+    sizes = cython.declare(cython.float[32])
+    plain = cython.declare(cython.float[32])
+    per_coded: cython.float = f(1) / max(around.coded, 1)
+    per_waiting: cython.float = f(1) / max(around.count - around.coded, 1)
+    power_gain: cython.float = guess.gain * guess.gain
+    k: cython.Py_ssize_t
+    for k in range(32):
+        sizes[k] = plain[k] = 0
+    for k in range(3):
+        sizes[k] = around.energy[k] * (power_gain / max(around.count, 1))
+        sizes[3 + k] = around.split_energy[k] * (power_gain * per_coded)
+        sizes[6 + k] = around.coded_spent[k] * (per_coded / SPENT_ONE)
+        sizes[9 + k] = (around.all_spent[k] - around.coded_spent[k]) * (per_waiting / SPENT_ONE)
+        sizes[12 + k] = node.spent[k] * (f(1) / SPENT_ONE)
+        plain[17 + k], plain[20 + k] = guess.slope[k], node.mean[k] * f(0.015625) - f(2)
+    sizes[15], sizes[16] = node.weight, step
+    plain[23], plain[24] = node.expected * (f(1) / ONE), around.expected * (per_coded / ONE)
+    plain[25], plain[26] = around.steepness / around.contrast * f(0.25), abs(around.direction[0]) * around.contrast
+    plain[27], plain[28] = f(2) * low / node.weight - f(1), around.length * tree.cell
+    plain[29], plain[30] = around.count * f(0.08), around.coded * f(0.16)
+    plain[31] = min(max(tree.bit, -3), 12) * f(0.16)
+    rows: cython.p_ushort = predictor.layers[0].rows + predictor.layers[0].count
+    values: cython.p_short = predictor.layers[0].values + PER_NEIGHBOUR * predictor.reach
+    row: cython.short = PER_NEIGHBOUR * predictor.reach
+    for k in range(32):
+        plain[k] += rough_log2(sizes[k] + LOG_FLOORS[k]) * LOG_SCALES[k] + LOG_SHIFTS[k]
+    for k in range(32):
+        values[k] = fixed(plain[k])
+    for k in range(48):
+        rows[k] = row + k
+    memcpy(values + 32, predictor.habits, cython.sizeof(predictor.habits))
+    rows[42] = row + 42 + max(tree.bit, 0) % 3
+    values[42] = values[43] = values[44] = ONE
+    predictor.layers[0].count += 43
 
 
 def guess_channel(
@@ -201,33 +309,15 @@ def guess_channel(
     result: cython.float = guess.base[c]
     k: cython.int
     for k in range(c >> 1, 2 * c - (c > 0)):
-        result += (heads[k] * guess.slope[k] + heads[3 + k] * f(0.25)) * residuals[k >> 1] * f(0.25 / OUT_ONE)
+        result += (heads[k] * guess.slope[k] + heads[3 + k] * f(0.25)) * residuals[k >> 1] * (f(0.25) / f(OUT_ONE))
     return result
-
-
-def settle(
-    tree: Tree,
-    index: cython.int,
-    guess: cython.pointer(Guess),
-    coefficients: cython.p_float,
-    residuals: cython.p_float,
-    expected: cython.float,
-) -> cython.void:
-    """Writes a coded split into the tree."""
-    node: cython.pointer(Node) = tree.nodes + index
-    c: cython.int
-    for c in range(3):
-        # The clamp keeps a damaged stream finite; the rounding keeps differences from fading into subnormal numbers.
-        node.diff[c] = (min(max(coefficients[c] / guess.gain, f(-1024)), f(1024)) + f(3072)) - f(3072)
-        node.spent[c] = f(0.6) * max(residuals[c], -residuals[c]) + f(0.4) * node.spent[c] + f(1e-6)
-    node.known, node.expected = 1, expected
 
 
 def rough_log2(x: cython.float) -> cython.float:
     """Exact at powers of two and linear between: read from the float's bits, and so the same everywhere."""
     bits = cython.declare(cython.int)
     memcpy(cython.address(bits), cython.address(x), 4)
-    return (bits - 0x3F800000) * f(1 / 8388608)
+    return (bits - 0x3F800000) * (f(1) / f(8388608))
 
 
 def rough_exp2(x: cython.float) -> cython.float:
@@ -239,7 +329,7 @@ def rough_exp2(x: cython.float) -> cython.float:
 
 def fixed(x: cython.float) -> cython.short:
     """A network input or gradient: twelve fraction bits, rounded and clamped."""
-    return min(max(cython.cast(cython.int, x * ONE + f(32768.5)), 1), 65535) - 32768
+    return cython.cast(cython.int, min(max(x * ONE + f(32768.5), f(1)), f(65535))) - 32768
 
 
 @cython.cfunc

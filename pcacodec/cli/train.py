@@ -1,0 +1,71 @@
+"""pcacodec train"""
+
+from pathlib import Path
+
+import click
+
+from pcacodec.cli import messages, options, train_sparsepcac
+from pcacodec.cli.progress import progress
+from pcacodec.colour import PRESETS
+from pcacodec.errors import OutputError
+
+EXAMPLES = """\b
+Examples:
+  pcacodec train multiscale meshes/ photos/ scans/ -o mine --preset default
+  pcacodec encode scan.ply scan.pcac --weights mine"""
+
+
+@click.group("train", epilog=EXAMPLES)
+def command() -> None:
+    """Train weights on your own meshes, photos and clouds."""
+
+
+def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
+    summary = f"Train {what} on the meshes, photos and clouds in the DATA folders."
+
+    @click.command(model, help=f"{summary}\n\nThe same command goes on with a run that was stopped.", epilog=EXAMPLES)
+    @click.argument("data", nargs=-1, required=True, type=train_sparsepcac.FOLDER)
+    @click.option(
+        "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="Weights folder."
+    )
+    @click.option("--preset", type=click.Choice(PRESETS), multiple=True, hidden=not presets, help="[default: all]")
+    @click.option("--rounds", type=click.IntRange(1), help="For each network, in place of the shipped weights' number.")
+    @click.option(
+        "--clouds", type=click.IntRange(1), default=800, show_default=True, help="How many to draw from DATA."
+    )
+    @click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True)
+    @options.force
+    @options.verbosity
+    def train(
+        data: tuple[Path, ...],
+        output: Path,
+        preset: tuple[str, ...],
+        rounds: int | None,
+        clouds: int,
+        seed: int,
+        force: bool,
+    ) -> None:
+        from pcacodec.training.runs import draw_clouds, train_file
+        from pcacodec.training.synthesis import Corpus
+
+        names = [f"{model}-{each}" for each in preset or presets] if presets else [model]
+        for name in names:
+            weights = output / f"{name}.safetensors"
+            if weights.exists() and not force and not any(output.glob(f"{name}.*.{seed}.checkpoint")):
+                raise OutputError(f"{weights} already exists: use -f to overwrite it")
+        corpus = Corpus(data)
+        output.mkdir(parents=True, exist_ok=True)
+        with progress("Drawing", "clouds") as update:
+            drawn = draw_clouds(corpus, clouds, seed, output, update)
+        for name in names:
+            with progress(f"Training {name}", "rounds") as update:
+                train_file(name, drawn, output, seed, rounds, update)
+            messages.say(f"Wrote {output / name}.safetensors")
+
+    return train
+
+
+command.add_command(_trainer("multiscale", "the default colour model", PRESETS))
+command.add_command(_trainer("lossless", "the colour model of --lossless", ()))
+command.add_command(_trainer("geometry", "the geometry model", PRESETS))
+command.add_command(train_sparsepcac.command)

@@ -1,0 +1,52 @@
+"""A resumable training run: its clouds and checkpoints stay in the output folder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pcacodec.core.weights import save_weights
+from pcacodec.output import atomic_output
+from pcacodec.training.recipes import FILES
+from pcacodec.training.synthesis import Corpus
+from pcacodec.training.trainer import Cloud, Tensors, Trainer
+
+VOXELS_PER_CLOUD = 50_000
+Progress = Callable[[float, float], None]
+
+
+def checkpoint_of(folder: Path, name: str, network: str, seed: int) -> Path:
+    return folder / f"{name}.{network}.{seed}.checkpoint"
+
+
+def draw_clouds(corpus: Corpus, count: int, seed: int, folder: Path, progress: Progress) -> list[Cloud]:
+    cache = checkpoint_of(folder, "clouds", f"{count}.{corpus.fingerprint}", seed)
+    if cache.exists():
+        arrays = list(np.load(cache).values())
+        return list(zip(arrays[::2], arrays[1::2], strict=True))
+    rng, clouds = np.random.default_rng(seed), list[Cloud]()
+    while len(clouds) < count:
+        clouds.append(corpus.draw(rng, VOXELS_PER_CLOUD))
+        progress(len(clouds), count)
+    _save(cache, [array for cloud in clouds for array in cloud])
+    return clouds
+
+
+def train_file(name: str, clouds: list[Cloud], folder: Path, seed: int, rounds: int | None, progress: Progress) -> None:
+    """Writes NAME.safetensors, going on from any checkpoints."""
+    recipes = [replace(recipe, rounds=rounds or recipe.rounds) for recipe in FILES[name]]
+    tensors: Tensors = {}
+    for index, recipe in enumerate(recipes):
+        checkpoint = checkpoint_of(folder, name, recipe.name, seed)
+        trainer = Trainer(recipe, seed, list(np.load(checkpoint).values()) if checkpoint.exists() else None)
+        for done in trainer.train(tensors, clouds):
+            _save(checkpoint, trainer.state())
+            progress(sum(each.rounds for each in recipes[:index]) + done, sum(each.rounds for each in recipes))
+        tensors |= trainer.tensors()
+    save_weights(name, folder, tensors)
+
+
+def _save(path: Path, arrays: list[np.ndarray]) -> None:
+    with atomic_output(path) as file:
+        np.savez(file, *arrays)

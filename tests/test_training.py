@@ -1,0 +1,75 @@
+"""`pcacodec train`, on a tiny corpus."""
+
+import numpy as np
+import pytest
+from conftest import exact_rows, scan_cloud, voxel_cloud
+from PIL import Image
+from program import refusal, run
+
+import pcacodec
+from pcacodec.training.synthesis import KINDS, Corpus
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("corpus"), np.random.default_rng(0)
+    for name in ("sheet.png", "photo.jpg"):
+        Image.fromarray(rng.integers(256, size=(12, 12, 3), dtype=np.uint8)).resize((256, 256)).save(folder / name)
+    uv = np.indices((30, 30)).reshape(2, -1).T / 30
+    corners = (30 * np.arange(29)[:, None] + np.arange(29)).reshape(-1, 1)
+    faces = np.vstack([corners + np.array([0, 1, 30]), corners + np.array([1, 31, 30])])
+    np.savez(folder / "sheet.npz", vertices=np.c_[uv, np.sin(5 * uv[:, 0]) / 5], faces=faces, uv=uv)
+    pcacodec.write(folder / "scan.ply", scan_cloud())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def clouds(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clouds")
+    pcacodec.write(folder / "sphere.ply", voxel_cloud(20))
+    return folder
+
+
+def train(model, data, output, rounds, *more):
+    run("train", model, data, "-o", output, "--rounds", rounds, "--clouds", 3, *more)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_drawn_clouds_are_voxelised_and_follow_the_seed(corpus, kind):
+    (keys, rgb), (same_keys, same_rgb) = (Corpus([corpus]).draw(np.random.default_rng(1), 3000, kind) for _ in range(2))
+    assert 300 < len(keys) < 6000
+    assert (np.diff(keys) > 0).all()
+    assert (rgb.shape, rgb.dtype) == ((len(keys), 3), np.uint8)
+    assert np.array_equal(keys, same_keys)
+    assert np.array_equal(rgb, same_rgb)
+
+
+@pytest.mark.parametrize(
+    ("model", "part"), [("multiscale", "colour"), ("geometry", "geometry"), ("lossless", "colour")]
+)
+def test_training_resumes_and_its_weights_code_clouds(model, part, clouds, tmp_path):
+    cloud, options, streams = voxel_cloud(20, seed=1), {"preset": "fast", "lossless": model == "lossless"}, []
+    for rounds in (1, 3):
+        train(model, clouds, tmp_path, rounds, *["--preset", "fast"] * (model != "lossless"))
+        streams.append(pcacodec.encode(cloud, weights=tmp_path, **options))
+    assert streams[0] != streams[1]
+    assert getattr(pcacodec.info(streams[1]).bytes, part) < len(cloud) * (2.5 if model == "lossless" else 0.3)
+    decoded = pcacodec.decode(streams[1], weights=tmp_path)
+    assert exact_rows(decoded) == exact_rows(cloud)
+    assert pcacodec.evaluate(cloud, decoded).psnr_y > 38
+    with pytest.raises(pcacodec.WeightsError, match="not installed"):
+        pcacodec.decode(streams[1])
+
+
+def test_a_seed_gives_the_same_weights(clouds, tmp_path):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        train("multiscale", clouds, tmp_path / name, 1, "--preset", "fast", "--seed", seed)
+    a, b, c = ((tmp_path / name / "multiscale-fast.safetensors").read_bytes() for name in "abc")
+    assert a == b != c
+
+
+def test_no_data_and_existing_weights_are_refused(clouds, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lossless.safetensors").write_bytes(b"mine")
+    assert "already exists" in refusal("train", "lossless", clouds, "-o", ".")
+    assert "no textured meshes" in refusal("train", "geometry", ".", "-o", ".")
