@@ -1,5 +1,5 @@
 # cython: language_level=3
-# mypy: disable-error-code="valid-type"
+# mypy: disable-error-code="valid-type, attr-defined, has-type"
 """A binary coder that kernels call bit by bit, with the same call for encoding and for decoding.
 
 constriction is fast on arrays and holds the GIL, while a model that learns as it codes needs each bit at once. So a

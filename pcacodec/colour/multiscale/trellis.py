@@ -1,6 +1,5 @@
 # cython: language_level=3
 # mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
-# ruff: noqa: F821
 """Trellis-coded quantisation: two quantisers, half a step apart, chosen by the parities of the indices so far."""
 
 import cython
