@@ -38,7 +38,7 @@ EXTRA_OF_MODULE = {
     "trimesh": "pose",
     "huggingface_hub": "pose",
 }
-TORCH_COMMANDS = ("train", "pose")  # each has an extra of its own name
+TORCH_COMMANDS = ("train", "pose")
 
 
 class LazyGroup(click.Group):
@@ -90,7 +90,7 @@ def _run(command: str) -> int | str | None:
     except ModuleNotFoundError as error:
         if error.name not in EXTRA_OF_MODULE:
             raise
-        messages.error(str(MissingExtraError(command if command in TORCH_COMMANDS else EXTRA_OF_MODULE[error.name])))
+        messages.error(str(MissingExtraError("pose" if command == "pose" else EXTRA_OF_MODULE[error.name])))
     except (PcacodecError, OSError, MemoryError) as error:
         messages.error(messages.describe(error))
     _drop_unwritable_output()
