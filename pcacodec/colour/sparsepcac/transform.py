@@ -7,22 +7,22 @@ from torch import Tensor, nn
 from pcacodec.colour.sparsepcac.blocks import CHANNELS, Blocks, BlockTransform
 from pcacodec.colour.sparsepcac.convolution import SparseConv
 from pcacodec.colour.sparsepcac.sites import Sites
+from pcacodec.colour.yuv import BT709
 
 LAMBDAS = np.array([100, 400, 1000, 2000, 4000, 8000, 16000])
 ERROR_COST = 7.1  # in bits, of a squared error of one quantiser step
 # The step at which bits + lambda x MSE has that cost. The networks see colours in this unit, so all rates look alike.
 STEPS = np.sqrt(3 * ERROR_COST / LAMBDAS)
 MEAN_PRECISION = 4 / 3  # means are quantised more finely than the rest: their errors show as blocks
-TO_YUV = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])
 
 
 def to_yuv(rgb: np.ndarray) -> np.ndarray:
     """From 0..255 to BT.709 in -0.5..0.5."""
-    return (rgb / 255 - 0.5) @ TO_YUV.T
+    return (rgb / 255 - 0.5) @ BT709.T
 
 
 def to_rgb(yuv: np.ndarray) -> np.ndarray:
-    return (yuv @ np.linalg.inv(TO_YUV).T + 0.5) * 255
+    return (yuv @ np.linalg.inv(BT709).T + 0.5) * 255
 
 
 class Geometry:
