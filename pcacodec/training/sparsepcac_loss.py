@@ -40,7 +40,8 @@ def _predict(prior: Prior, batch: Batch, rounded: Tensor) -> tuple[Tensor, Tenso
     if prior.context is not None:
         earlier = blocks.tensor(blocks.sites.earlier_neighbours)
         context = prior.context(described, prior.context.summarise(described), earlier, mean_gains)
-    return *prior(prior.side_features(blocks, rates, hyper_latents), mean_gains, context), bits
+    means, log_scales = prior(prior.side_features(blocks, rates, hyper_latents), mean_gains, context)
+    return means, log_scales, bits
 
 
 def _add_noise(values: Tensor) -> Tensor:
