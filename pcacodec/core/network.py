@@ -249,7 +249,9 @@ def descend(
         total: cython.int = 4096
         for j in range(width):
             total += row[j] * here[j]
-        below[layer.rows[i]] = min(max(total >> 13, -32767), 32767)
+        # A unit at its ceiling is not pushed higher: that would change nothing, and so go on without end.
+        most: cython.int = 32767 * (layer.values[layer.rows[i]] < 4 * 8191)
+        below[layer.rows[i]] = min(max(total >> 13, -32767), most)
     if layer.total:
         for j in range(width):
             wide[j] = here[j] * weight

@@ -3,6 +3,7 @@
 docs/model.md explains the settings.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,17 @@ from pcacodec.training.trainer import Cloud, Recipe, Tensors
 Numbers = tuple[float, ...]
 
 
-def split_recipe(widths: tuple[int, ...], reach: int, states: int, learning: Numbers, rounds: int) -> Recipe:
+def split_recipe(
+    widths: tuple[int, ...],
+    reach: int,
+    states: int,
+    learning: Numbers,
+    rounds: int,
+    cascade: float = 0.055,
+    trials: Numbers = (),
+) -> Recipe:
     inputs, outputs = predictor.layout(reach, lossy.HEADS)
-    settings = (reach, 0.085, 0.055, 0.02, states)
+    settings = (reach, 0.085, cascade, 0.02, states, *trials)
     return Recipe("split", lossy.LossyNetwork, _run_split, (inputs, *widths, outputs), settings, learning, rounds)
 
 
@@ -85,8 +94,13 @@ FILES = {
     "multiscale-fast": [split_recipe((32, 32), 6, 4, (1e4, 2e3, 200, 30, 30), 100)],
     "multiscale-default": [split_recipe((64, 64), 18, 8, (1e4, 1e4, 150, 15, 40), 400)],
     "multiscale-best": [
-        split_recipe((128, 128), 26, 32, (1e4, 1e9, 150, 15, 40), 500),
-        smoothing_recipe((128, 64), 26, 80),
+        # A network this wide diverges at the usual rate. Its trial passes do part of the cascade's work.
+        replace(
+            split_recipe((128, 128), 26, 64, (1e4, 1e9, 150, 15, 40), 300, cascade=0.035, trials=(0.4, 0.3, 0.25, 0.2)),
+            rate=2.5e-3,
+            decay=0.15,
+        ),
+        smoothing_recipe((128, 64), 26, 60),
     ],
     "lossless": [exact_recipe((64, 64), 18, (1e4, 1e4, 200, 15, 60), 100)],
 }
