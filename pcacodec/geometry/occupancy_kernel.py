@@ -94,12 +94,13 @@ class OccupancyNetwork(Network):
     taught: Lesson
     least_miss: cython.float
     sparse: cython.float
+    sparse_share: cython.float
     lately: cython.int
     planes: cython.short[49152]  # by axis and coordinate: how often each half was filled
 
     def __init__(self, tensors: Mapping) -> None:
         self.load(tensors, "occupancy", INPUTS, OUTPUTS)
-        self.least_miss, self.sparse = tensors["occupancy.settings"]
+        self.least_miss, self.sparse, self.sparse_share = tensors["occupancy.settings"]
         self.lesson, self.lesson_size = cython.address(self.taught), cython.sizeof(Lesson)
         for row in range(FAR):
             self.layers[0].values[row] = ONE
@@ -143,7 +144,8 @@ class OccupancyNetwork(Network):
                 if above.size and (i == 1 or key >> 3 != level.keys[i - 1] >> 3):
                     parent += 1
                 self.layers[0].count = 0
-                if self.describe_neighbours(level, i) < self.sparse:
+                present: cython.int = self.describe_neighbours(level, i)
+                if present < self.sparse:
                     self.describe_ring(above, parent, key & 7)
                 self.add(HEIGHT + 8 * min(height, 3) + (key & 7), ONE)
                 self.add(SPLITS, splits)
@@ -154,7 +156,7 @@ class OccupancyNetwork(Network):
                 level.occupancy[i] = self.taught.byte
                 children += ONES[self.taught.byte]
                 self.remember(key)
-                self.adapt(miss)
+                self.adapt(miss, present)
         return children
 
     @cython.cfunc
@@ -259,9 +261,11 @@ class OccupancyNetwork(Network):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def adapt(self, miss: cython.int) -> cython.void:
-        weight: cython.float = self.sample(min((miss + 256) / (65536 * self.least_miss), 1) * self.share())
-        self.taught.emphasis = cython.cast(cython.int, 16 * min(weight * self.share(), 64))
+    def adapt(self, miss: cython.int, present: cython.int) -> cython.void:
+        # Where a node has few neighbours its children are mostly chance, and there is little to learn.
+        share: cython.float = self.share() * (self.sparse_share if present < 8 and not self.recording else 1)
+        weight: cython.float = self.sample(min((miss + 256) / (65536 * self.least_miss), 1) * share)
+        self.taught.emphasis = cython.cast(cython.int, 16 * min(weight * share, 64))
         if weight and self.recording:
             self.record(weight / self.taught.emphasis)
         elif weight:

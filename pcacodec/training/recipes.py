@@ -88,9 +88,9 @@ def _vary(rng: np.random.Generator, cloud: Cloud, points: int) -> Cloud:
 
 # By file name. A later network of a file is trained on what the earlier ones decode.
 FILES = {
-    "geometry-fast": [occupancy_recipe(64, (2, 6), (1e5, 1e6, 1600, 600), 30)],
-    "geometry-default": [occupancy_recipe(128, (1, 10), (1e5, 1e6, 1600, 600), 40)],
-    "geometry-best": [occupancy_recipe(256, (0.1, 28), (1e5, 1e9, 1600, 600), 50)],
+    "geometry-fast": [occupancy_recipe(64, (2, 6, 0.05), (1e5, 1e6, 1600, 600), 30)],
+    "geometry-default": [occupancy_recipe(128, (1, 10, 0.05), (1e5, 1e6, 1600, 600), 40)],
+    "geometry-best": [occupancy_recipe(256, (0.1, 28, 1), (1e5, 1e9, 1600, 600), 50)],
     "multiscale-fast": [split_recipe((32, 32), 6, 4, (1e4, 2e3, 200, 30, 30), 100)],
     "multiscale-default": [split_recipe((64, 64), 18, 8, (1e4, 1e4, 150, 15, 40), 400)],
     "multiscale-best": [
