@@ -14,7 +14,7 @@ from pcacodec.formats import MAX_METADATA
 from pcacodec.tiling import Plan, tile_limit
 from pcacodec.wire import Reader, Writer, check
 
-RATE_STEPS = 128
+RATE_STEPS = 1024
 LOWEST_RATE, HIGHEST_RATE = -2, 12
 TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")
 NO_WEIGHTS = bytes(4)

@@ -11,6 +11,7 @@ from pcacodec.header import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
 T = TypeVar("T")
 NEAR_LOSSLESS = 10
+RAGGED = 3  # windows from the aim, within which neighbouring rates differ as much by chance as by their step
 RATES = np.arange(LOWEST_RATE, HIGHEST_RATE + 1)
 # What a typical cloud gives at each whole rate. They only steer the search.
 TYPICAL_PSNR = (21, 22.5, 24, 26, 28, 30.2, 32.9, 36.3, 40.5, 45.2, 50, 54.5, 60, 69, 90)
@@ -92,6 +93,10 @@ def _next_rate(target: Target, values: dict[float, float], caution: int) -> floa
     known = [
         (np.interp(rate, RATES, target.typical), value - aim) for rate, value in values.items() if value < math.inf
     ]
+    if not caution and sum(abs(miss) < RAGGED * width for _, miss in known) > 1:
+        guess = float(np.interp(_average_root(known, RAGGED * width), target.typical, RATES))
+        nearby = np.clip(round(guess * RATE_STEPS) + np.arange(-8, 9), *RATES[[0, -1]] * RATE_STEPS) / RATE_STEPS
+        return min(nearby.tolist(), key=lambda rate: (rate in values, abs(rate - guess)))
     guess = float(np.interp(_find_root(known) if known else aim, target.typical, RATES))
     below = max((rate for rate, value in values.items() if value < aim), default=-math.inf)
     above = min((rate for rate, value in values.items() if value > aim), default=math.inf)
@@ -101,6 +106,15 @@ def _next_rate(target: Target, values: dict[float, float], caution: int) -> floa
     while guess in values and not any(map(target.allows, values.values())):
         guess += side / RATE_STEPS
     return guess
+
+
+def _average_root(points: list[tuple[Any, float]], near: float) -> float:
+    """Close up the curve is ragged, so the slope comes from a point further off, and the near ones are averaged."""
+    xs, ys = np.array(sorted(points, key=lambda point: abs(point[1]))).T
+    count = np.count_nonzero(np.abs(ys) < near)
+    x, y = xs[:count].mean(), ys[:count].mean()
+    slope = np.clip((ys[count] - y) / (xs[count] - x), 0.02, 5) if count < len(xs) and xs[count] != x else 1
+    return x - y / slope
 
 
 def _find_root(points: list[tuple[Any, float]]) -> float:

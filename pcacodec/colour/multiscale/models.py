@@ -89,12 +89,12 @@ class Lossless:
 
 
 def step_at(rate: float) -> float:
-    """Geometric between whole rates, in 128ths: by roots and products, since a power may differ by machine."""
+    """Geometric between whole rates, in 1024ths: by roots and products, since a power may differ by machine."""
     whole = min(int(rate // 1), 11)
     ratio = STEPS[whole + 1] / STEPS[whole]
-    for _ in range(7):
+    for _ in range(10):
         ratio = math.sqrt(ratio)
-    return STEPS[whole] * math.prod([ratio] * round((rate - whole) * 128))
+    return STEPS[whole] * math.prod([ratio] * round((rate - whole) * 1024))
 
 
 def code_lossy(
