@@ -24,7 +24,6 @@ SECTIONS = {
     )
 }
 PLOTTED = ("colour", "paper")
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @click.command(
@@ -37,7 +36,7 @@ Examples:
   pcacodec benchmark bench/ --native native/ --tmc3 ./tmc3 --plots . > results.md
   pcacodec benchmark bench/ -s colour --preset default --cloud loot""",
 )
-@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.argument("folder", metavar="DIR", type=options.FOLDER)
 @click.option(
     "-s",
     "--section",
@@ -49,13 +48,13 @@ Examples:
 )
 @click.option("--cloud", "names", multiple=True, metavar="NAME", help="Use only DIR/NAME.ply; repeatable.")
 @click.option("--preset", "presets", type=click.Choice(PRESETS), multiple=True, help="Only this preset; repeatable.")
-@click.option("--native", type=FOLDER, metavar="DIR", help="Files as published, for the section of that name.")
+@click.option("--native", type=options.FOLDER, metavar="DIR", help="Files as published, for the section of that name.")
 @click.option(
     "--tmc3",
     type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
     help="G-PCC v23's program, to time beside ours.",
 )
-@click.option("--plots", type=FOLDER, metavar="DIR", help="Draw rd-colour.png and rd-paper.png there.")
+@click.option("--plots", type=options.FOLDER, metavar="DIR", help="Draw rd-colour.png and rd-paper.png there.")
 @click.option("--repeats", type=click.IntRange(1), default=5, show_default=True, help="Runs for each median time.")
 @click.option(
     "--points", type=click.IntRange(1), multiple=True, help="Sizes for 'large'.  [default: 10 and 50 million]"

@@ -17,6 +17,8 @@ from pcacodec.workers import available_cores
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
 
 def _set_verbosity(context: click.Context, option: click.Parameter, count: int) -> None:
     counts = context.meta.setdefault("verbosity", {})

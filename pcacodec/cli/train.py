@@ -24,7 +24,7 @@ def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
     summary = f"Train {what} on the meshes, photos and clouds in the DATA folders."
 
     @click.command(model, help=f"{summary}\n\nThe same command goes on with a run that was stopped.", epilog=EXAMPLES)
-    @click.argument("data", nargs=-1, required=True, type=train_sparsepcac.FOLDER)
+    @click.argument("data", nargs=-1, required=True, type=options.FOLDER)
     @click.option(
         "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="Weights folder."
     )

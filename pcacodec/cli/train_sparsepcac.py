@@ -12,16 +12,16 @@ from pcacodec.core.weights import load_weights
 from pcacodec.errors import OutputError, WeightsError
 from pcacodec.training.sparsepcac_recipes import RECIPES
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-
 
 @click.command("sparsepcac")
-@click.argument("data", nargs=-1, required=True, type=FOLDER)
+@click.argument("data", nargs=-1, required=True, type=options.FOLDER)
 @click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="Weights folder.")
 @click.option("--recipe", type=click.Choice(RECIPES), default="quick", show_default=True, help="paper needs a GPU.")
 @click.option("--steps", type=click.IntRange(1), help="In place of the recipe's.")
 @click.option("--prior", type=click.Choice(PRIORS), default="joint", show_default=True, help="The entropy model.")
-@click.option("--transform", type=FOLDER, help="Keep the encoder and decoder of these weights; train only a new prior.")
+@click.option(
+    "--transform", type=options.FOLDER, help="Keep the encoder and decoder of these weights; train only a new prior."
+)
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True)
 @click.option("--bfloat16", is_flag=True, help="Much faster on a processor that has it, and much slower on others.")
 @options.device
