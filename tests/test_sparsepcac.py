@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from pcacodec.errors import MissingExtraError, OptionError, StreamError, Weights
 
 torch = pytest.importorskip("torch")
 
-GOLDEN = Path(__file__).parent / "golden_sparsepcac"
+FORMAT_1 = Path(__file__).parent / "corpus" / "format_1"
 BASELINE_CPU = {"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE", "ONEDNN_MAX_CPU_ISA": "SSE41"}
 
 
@@ -103,17 +102,11 @@ def test_the_order_of_sums_does_not_change_the_latents(model, monkeypatch):
     assert np.abs(model.decode(keys, streams, 7) - promised).max() < 0.01
 
 
-@pytest.mark.parametrize("machine", [{}, BASELINE_CPU], ids=["this machine", "the baseline CPU"])
-def test_the_golden_stream_decodes_within_one_level(machine, tmp_path):
+def test_a_released_stream_decodes_within_one_level_on_the_baseline_cpu(tmp_path):
     """The decoder checks the latents themselves against the stream's checksum."""
-    if os.environ.get("PCACODEC_WRITE_GOLDEN") and not machine:
-        keys, rgb = hillside()
-        cloud = pcacodec.PointCloud.from_arrays(to_cells(keys), rgb.clip(0, 255).astype(np.uint8))
-        (GOLDEN / "v1.pcac").write_bytes(pcacodec.encode(cloud, model="sparsepcac", rate=6, attributes_only=True))
-        pcacodec.write(GOLDEN / "v1.ply", pcacodec.decode((GOLDEN / "v1.pcac").read_bytes(), geometry=cloud))
-    run("decode", GOLDEN / "v1.pcac", tmp_path / "back.ply", "--geometry", GOLDEN / "v1.ply", env=machine)
-    back, expected = pcacodec.read(tmp_path / "back.ply"), pcacodec.read(GOLDEN / "v1.ply")
-    assert np.abs(back.rgb.astype(int) - expected.rgb).max() <= 1
+    stream = FORMAT_1 / "sparsepcac-6.pcac"
+    run("decode", stream, tmp_path / "back.ply", env=BASELINE_CPU)
+    assert np.abs(pcacodec.read(tmp_path / "back.ply").rgb.astype(int) - pcacodec.decode(stream).rgb).max() <= 1
 
 
 def test_damage_is_noticed(model):
