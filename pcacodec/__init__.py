@@ -14,8 +14,8 @@ from pcacodec.errors import (
 )
 
 if TYPE_CHECKING:
+    from pcacodec.api import came_from, decode, decode_file, encode, encode_file, info
     from pcacodec.cloud import PointCloud
-    from pcacodec.codec import came_from, decode, decode_file, encode, encode_file, info
     from pcacodec.evaluation.metrics import evaluate
     from pcacodec.formats import read, write
     from pcacodec.options import Options
@@ -48,7 +48,7 @@ __all__ = [
 # Imported on first use: the command line must set up BLAS before numpy loads.
 _MODULES = {
     "cloud": ("PointCloud",),
-    "codec": ("came_from", "decode", "decode_file", "encode", "encode_file", "info"),
+    "api": ("came_from", "decode", "decode_file", "encode", "encode_file", "info"),
     "evaluation.metrics": ("evaluate",),
     "formats": ("read", "write"),
     "options": ("Options",),

@@ -12,8 +12,8 @@ from conftest import exact_rows, scan_cloud, voxel_cloud
 
 import pcacodec
 from pcacodec import PcacodecError, PointCloud, StreamError
-from pcacodec.container import StreamReader, StreamWriter
 from pcacodec.core.weights import SHIPPED
+from pcacodec.stream.container import StreamReader, StreamWriter
 
 FUZZ_RUNS = int(os.environ.get("PCACODEC_FUZZ_RUNS", 150))
 

@@ -7,7 +7,7 @@ import pytest
 from program import contents, linux_only, posix_only
 
 from pcacodec.errors import OutputError
-from pcacodec.output import atomic_output
+from pcacodec.system.output import atomic_output
 
 
 @pytest.fixture(params=["unnamed", "named"], autouse=True)

@@ -68,7 +68,7 @@ def cat():
 
 
 def test_the_codec_and_the_help_import_no_network():
-    code = "import sys, pcacodec.codec; assert 'pcacodec.pose' not in sys.modules; import pcacodec.cli.pose"
+    code = "import sys, pcacodec.api; assert 'pcacodec.pose' not in sys.modules; import pcacodec.cli.pose"
     subprocess.run([sys.executable, "-c", code + "; assert not {'torch', 'cv2'} & set(sys.modules)"], check=True)
 
 

@@ -10,9 +10,10 @@ import pytest
 from conftest import exact_rows, scan_cloud, voxel_cloud
 
 import pcacodec
-from pcacodec import OutputError, PointCloud, StreamError, decoder, formats, spool
+from pcacodec import OutputError, PointCloud, StreamError, formats
 from pcacodec.options import Options
-from pcacodec.tiling import region_count
+from pcacodec.pipeline import decoder, spool
+from pcacodec.pipeline.tiling import region_count
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from functools import partial
 
 from pcacodec.cli.folders import FileTask, failure
 from pcacodec.cli.outcome import Outcome, announce
-from pcacodec.cli.processes import finished, in_processes
 from pcacodec.cli.progress import Progress, progress
+from pcacodec.system.processes import finished, in_processes
 
 FILES_QUEUED_ON_CLUSTER = 128  # beyond two a worker, for workers that join later
 

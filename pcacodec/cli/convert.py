@@ -14,7 +14,7 @@ from pcacodec.cli.jobs import Job
 from pcacodec.cli.outcome import Outcome, announce, conclude
 from pcacodec.cli.progress import progress
 from pcacodec.errors import OptionError
-from pcacodec.output import Target
+from pcacodec.system.output import Target
 
 if TYPE_CHECKING:
     from pcacodec.cli.report import Report

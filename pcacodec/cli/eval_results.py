@@ -9,7 +9,7 @@ from typing import Any
 
 from pcacodec.cli import messages
 from pcacodec.evaluation.tables import figure, markdown
-from pcacodec.output import atomic_output
+from pcacodec.system.output import atomic_output
 
 COLUMNS = {  # the heading and the style of each figure
     **{"cloud": ("cloud", ""), "codec": ("codec", ""), "anchor": ("against", ""), "rate": ("rate", "d")},

@@ -13,7 +13,7 @@ from pcacodec.cli.jobs import Job
 from pcacodec.cli.options import check_output
 from pcacodec.cli.outcome import Outcome
 from pcacodec.errors import InputError, OutputError, PcacodecError
-from pcacodec.output import is_device
+from pcacodec.system.output import is_device
 
 
 @dataclass(frozen=True)

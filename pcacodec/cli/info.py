@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from pcacodec import codec
+from pcacodec import api
 from pcacodec.cli import messages, options
 from pcacodec.summary import Info
 
@@ -17,7 +17,7 @@ from pcacodec.summary import Info
 def command(source: str, as_json: bool) -> None:
     """Show what the stream IN holds, and check its checksums, without decoding it."""
     with options.named_input(source) as stream:
-        info = codec.info(stream)
+        info = api.info(stream)
     if as_json:
         click.echo(json.dumps(asdict(info)))
         return

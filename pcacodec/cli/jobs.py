@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pcacodec import __version__, codec, formats
+from pcacodec import __version__, api, formats
 from pcacodec.colour import load_model
-from pcacodec.container import MAGIC
 from pcacodec.errors import StreamError
 from pcacodec.options import Options
-from pcacodec.output import Target
+from pcacodec.stream.container import MAGIC
 from pcacodec.summary import Summary
+from pcacodec.system.output import Target
 
 SUFFIX = ".pcac"
 ORIGIN = "user.pcacodec.origin"  # the extended attribute that says what a decoded file was made from
@@ -29,7 +29,7 @@ class Encoding:
     geometry = None
 
     def run(self, source: formats.Origin, target: Target, **how: Any) -> Summary:
-        return codec.encode_file(source, target, **how, **asdict(self.options))
+        return api.encode_file(source, target, **how, **asdict(self.options))
 
     def prepare(self) -> None:
         """Loads the model, so that a folder hears once of missing weights or packages, and not for each file."""
@@ -53,8 +53,8 @@ class Encoding:
     def existing(self, source: Path, target: Path, **_how: Any) -> Summary | None:
         """What `target` holds, if it is what this job makes of `source`."""
         with suppress(StreamError):
-            if codec.came_from(target, source, **asdict(self.options)):
-                info = codec.info(target)
+            if api.came_from(target, source, **asdict(self.options)):
+                info = api.info(target)
                 return Summary(info, info.points)
         return None
 
@@ -77,7 +77,7 @@ class Decoding:
         return self.ascii
 
     def run(self, source: formats.Origin, target: Target, **how: Any) -> Summary:
-        return codec.decode_file(source, target, **how, **asdict(self))
+        return api.decode_file(source, target, **how, **asdict(self))
 
     def prepare(self) -> None:
         """Each stream names its own model."""
@@ -93,7 +93,7 @@ class Decoding:
         """scan.ply.pcac gives scan.ply. A stream under any other name takes the extension of its source's format."""
         if Path(source.stem).suffix.lower() in formats.EXTENSIONS:
             return source.stem
-        return f"{source.stem}.{codec.info(source).source_format}"
+        return f"{source.stem}.{api.info(source).source_format}"
 
     def for_file(self, name: Path) -> "Decoding":
         """A folder of reference clouds mirrors the output folder."""
@@ -101,7 +101,7 @@ class Decoding:
 
     def uses_torch(self, source: Path) -> bool:
         with suppress(StreamError, OSError):
-            return codec.info(source, check=False).model == "sparsepcac"
+            return api.info(source, check=False).model == "sparsepcac"
         return False
 
     def remember(self, source: Path, target: Path, summary: Summary) -> None:
@@ -117,7 +117,7 @@ class Decoding:
         with suppress(OSError, AttributeError):
             origin, _, points = os.getxattr(target, ORIGIN).rpartition(b" ")
             if origin == self._origin(source, target):
-                return Summary(codec.info(source), int(points))
+                return Summary(api.info(source), int(points))
         with tempfile.TemporaryDirectory(prefix=".pcacodec-", dir=target.parent) as folder:
             summary = self.run(source, Path(folder, target.name), **how)
             with open(Path(folder, target.name), "rb") as fresh, open(target, "rb") as old:

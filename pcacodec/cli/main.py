@@ -12,9 +12,9 @@ import click
 
 from pcacodec import __version__
 from pcacodec.cli import messages
-from pcacodec.cli.signals import Interrupted, raise_on_signals
-from pcacodec.cli.tuning import tune_for_coding
 from pcacodec.errors import MissingExtraError, PcacodecError
+from pcacodec.system.signals import Interrupted, raise_on_signals
+from pcacodec.system.tuning import tune_for_coding
 
 # Command NAME is `command` in pcacodec/cli/NAME.py, imported only when it runs.
 COMMANDS = {

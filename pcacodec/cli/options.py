@@ -12,8 +12,8 @@ import click
 from pcacodec.cli import messages
 from pcacodec.colour import MODELS, PRESETS
 from pcacodec.errors import InputError, OutputError, StreamError
-from pcacodec.output import is_device
-from pcacodec.workers import available_cores
+from pcacodec.system.output import is_device
+from pcacodec.system.workers import available_cores
 
 Command = TypeVar("Command", bound=Callable[..., object])
 

@@ -11,7 +11,7 @@ from typing import Any
 from pcacodec.cli.options import check_output, stdout
 from pcacodec.cli.outcome import Outcome
 from pcacodec.errors import OutputError
-from pcacodec.output import atomic_output
+from pcacodec.system.output import atomic_output
 
 FIGURES = ("points", "bytes", "header_bytes", "geometry_bytes", "colour_bytes", "other_bytes", "psnr_y", "seconds")
 COLUMNS = ("input", "output", "status", *FIGURES, "message")

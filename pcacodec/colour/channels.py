@@ -9,8 +9,8 @@ from pcacodec.colour.multiscale import Lossless
 from pcacodec.colour.yuv import BT709
 from pcacodec.columns.lattice import distinct_values, from_ordinals, to_ordinals
 from pcacodec.columns.table import TableReader, TableWriter, look_up
-from pcacodec.header import Coding, Runtime
-from pcacodec.wire import check, checksum_of
+from pcacodec.stream.header import Coding, Runtime
+from pcacodec.stream.wire import check, checksum_of
 
 MAX_PALETTE = 2**16
 

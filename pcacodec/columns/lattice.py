@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.wire import Reader, Writer, check
+from pcacodec.stream.wire import Reader, Writer, check
 
 MAX_DIGITS = 15
 MAX_NUMBER = 2.0**53

@@ -17,7 +17,7 @@ from pcacodec.columns.recipes import (
 )
 from pcacodec.columns.trace import PREDICTORS, Trace
 from pcacodec.core.bits import Bits
-from pcacodec.wire import Reader, Writer, check
+from pcacodec.stream.wire import Reader, Writer, check
 
 NO_MISSES, MISS_PER_NUMBER, MISS_PER_ROW = range(3)
 REMEMBERED = 12  # columns that can still be guides

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from pcacodec.errors import WeightsError
-from pcacodec.output import atomic_output
+from pcacodec.system.output import atomic_output
 
 SHIPPED = Path(import_module("pcacodec.models").__path__[0])
 

@@ -15,7 +15,7 @@ from pcacodec.colour.yuv import BT709
 from pcacodec.errors import OutputError
 from pcacodec.evaluation.curves import Curve
 from pcacodec.evaluation.metrics import Samples
-from pcacodec.output import atomic_output
+from pcacodec.system.output import atomic_output
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 MOST_PANELS = 24

@@ -16,7 +16,7 @@ from pcacodec.cloud import ChunkedCloud, PointCloud, Source, packed_colour
 from pcacodec.errors import InputError, OutputError
 from pcacodec.formats import rows
 from pcacodec.formats.rows import MAX_METADATA
-from pcacodec.output import Target, atomic_output
+from pcacodec.system.output import Target, atomic_output
 
 __all__ = [
     "EXTENSIONS",

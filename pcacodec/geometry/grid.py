@@ -7,7 +7,7 @@ import numpy as np
 
 from pcacodec.columns.lattice import Floating, Lattice, Numbered, read_lattice, to_ordinals, write_lattice
 from pcacodec.core.morton import MAX_DEPTH, to_keys
-from pcacodec.wire import Reader, Writer
+from pcacodec.stream.wire import Reader, Writer
 
 FINEST_DEPTH = MAX_DEPTH - 2  # leaves room for rounding a cell's size, and for aligning the origin
 SEPARATED = 0.95  # the share of distinct positions that a coarser grid must still keep apart

@@ -9,7 +9,7 @@ from pcacodec.columns.lattice import Affine, Floating, Numbered
 from pcacodec.columns.table import TableReader, TableWriter
 from pcacodec.core.morton import to_cells
 from pcacodec.geometry.grid import Axis, Grid, run_starts
-from pcacodec.wire import check
+from pcacodec.stream.wire import check
 
 
 def write_scan(table: TableWriter, columns: list[Numbered], dtypes: list[np.dtype]) -> None:

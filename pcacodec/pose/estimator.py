@@ -10,13 +10,13 @@ import safetensors.torch
 import torch
 
 from pcacodec.errors import InputError, WeightsError
-from pcacodec.output import atomic_output
 from pcacodec.pose.config import Config
 from pcacodec.pose.frame import Frame, Pose
 from pcacodec.pose.inputs import collate, prepare, sample_pixels, to_device
 from pcacodec.pose.keypoints import ObjectModel
 from pcacodec.pose.network import Ffb6d
 from pcacodec.pose.voting import vote
+from pcacodec.system.output import atomic_output
 
 SHORTEST_SIDE, MOST_PIXELS = 64, 4_000_000  # of a frame at the training focal length
 NEAREST, FARTHEST = 50, 30_000  # a median depth outside these is in another unit

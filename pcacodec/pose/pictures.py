@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from pcacodec.errors import OutputError
-from pcacodec.output import atomic_output
 from pcacodec.pose.frame import Example, Frame, Pose, project
 from pcacodec.pose.keypoints import ObjectModel
+from pcacodec.system.output import atomic_output
 
 TINTS = np.array([(0, 255, 0), (0, 160, 255), (255, 0, 255), (255, 160, 0), (0, 255, 255), (160, 0, 255)])
 AXIS_COLOURS = ((255, 0, 0), (0, 255, 0), (0, 0, 255))

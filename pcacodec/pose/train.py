@@ -12,7 +12,6 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from pcacodec.errors import OptionError, WeightsError
-from pcacodec.output import atomic_output
 from pcacodec.pose.augment import Samples
 from pcacodec.pose.bop import Dataset, Shot
 from pcacodec.pose.config import Config
@@ -21,6 +20,7 @@ from pcacodec.pose.inputs import to_device
 from pcacodec.pose.keypoints import describe_all
 from pcacodec.pose.network import Ffb6d
 from pcacodec.pose.optimiser import Optimiser
+from pcacodec.system.output import atomic_output
 
 SECONDS_BETWEEN_SAVES = 120
 

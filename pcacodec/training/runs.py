@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pcacodec.core.weights import save_weights
-from pcacodec.output import atomic_output
+from pcacodec.system.output import atomic_output
 from pcacodec.training.recipes import FILES
 from pcacodec.training.synthesis import Corpus
 from pcacodec.training.trainer import Cloud, Tensors, Trainer

@@ -11,7 +11,7 @@ from pcacodec.colour.sparsepcac import NAME
 from pcacodec.colour.sparsepcac.network import Network, read_network
 from pcacodec.core.weights import Weights, save_weights
 from pcacodec.errors import OptionError, WeightsError
-from pcacodec.output import atomic_output
+from pcacodec.system.output import atomic_output
 from pcacodec.training.sparsepcac_data import Batch, Batches
 from pcacodec.training.sparsepcac_loss import cloud_losses
 from pcacodec.training.sparsepcac_recipes import Recipe

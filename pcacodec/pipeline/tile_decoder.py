@@ -7,15 +7,15 @@ import numpy as np
 
 from pcacodec.colour.channels import CodedColour, decode_colour
 from pcacodec.columns.table import TableReader
-from pcacodec.container import Kind, Tile
 from pcacodec.errors import InputError
 from pcacodec.geometry import positions
 from pcacodec.geometry.grid import Grid, plant_tree, read_grid, run_starts
 from pcacodec.geometry.occupancy import Occupancy
-from pcacodec.header import Coding, Runtime
-from pcacodec.spool import Batch, Bin
-from pcacodec.wire import Reader, check, checksum_of
-from pcacodec.workers import beside
+from pcacodec.pipeline.spool import Batch, Bin
+from pcacodec.stream.container import Kind, Tile
+from pcacodec.stream.header import Coding, Runtime
+from pcacodec.stream.wire import Reader, check, checksum_of
+from pcacodec.system.workers import beside
 
 OCTREE, SCAN, LOOSE = range(3)  # how positions are coded; LOOSE is SCAN without a grid
 WRONG_REFERENCE = "the reference does not have the positions that this stream was encoded with"

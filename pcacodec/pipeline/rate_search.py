@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from pcacodec.errors import OptionError
-from pcacodec.header import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
+from pcacodec.stream.header import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
 T = TypeVar("T")
 NEAR_LOSSLESS = 10

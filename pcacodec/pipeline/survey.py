@@ -7,7 +7,7 @@ import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, find_roles, properties_of
 from pcacodec.colour.scale import ColourScale
-from pcacodec.spool import Batch
+from pcacodec.pipeline.spool import Batch
 
 
 class Survey(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcacodec.cloud import find_roles
 from pcacodec.options import MAX_TILE_POINTS, Options
-from pcacodec.spool import Batch, Spool
+from pcacodec.pipeline.spool import Batch, Spool
 
 MAX_TILE_BYTES = 2**29
 FAR = 256  # a point this many times the bulk's width away would leave no depth in the tree for the bulk

@@ -11,8 +11,8 @@ from pcacodec.colour import MODELS, PRESETS
 from pcacodec.colour.scale import MAX_PEAK, ColourScale
 from pcacodec.errors import InputError, StreamError
 from pcacodec.formats import MAX_METADATA
-from pcacodec.tiling import Plan, tile_limit
-from pcacodec.wire import Reader, Writer, check
+from pcacodec.pipeline.tiling import Plan, tile_limit
+from pcacodec.stream.wire import Reader, Writer, check
 
 RATE_STEPS = 1024
 LOWEST_RATE, HIGHEST_RATE = -2, 12

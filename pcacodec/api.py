@@ -11,20 +11,21 @@ from typing import Any, BinaryIO, TypeGuard
 
 import numpy as np
 
-from pcacodec import formats, spool
+from pcacodec import formats
 from pcacodec.cloud import ChunkedCloud, PointCloud
-from pcacodec.container import MAGIC, StreamReader
-from pcacodec.decoder import Selection, decode_stream
-from pcacodec.encoder import choose_coding, encode_stream
 from pcacodec.errors import InputError, OutputError
 from pcacodec.formats import Origin
-from pcacodec.header import Runtime
 from pcacodec.options import Options
-from pcacodec.output import Target, atomic_output, is_device
-from pcacodec.spool import Scratch
+from pcacodec.pipeline import spool
+from pcacodec.pipeline.decoder import Selection, decode_stream
+from pcacodec.pipeline.encoder import choose_coding, encode_stream
+from pcacodec.pipeline.spool import Scratch
+from pcacodec.pipeline.survey import survey
+from pcacodec.stream.container import MAGIC, StreamReader
+from pcacodec.stream.header import Runtime
 from pcacodec.summary import Info, Summary
-from pcacodec.survey import survey
-from pcacodec.workers import Progress, Workers
+from pcacodec.system.output import Target, atomic_output, is_device
+from pcacodec.system.workers import Progress, Workers
 
 
 @np.errstate(all="ignore")

@@ -9,9 +9,9 @@ from typing import BinaryIO, NamedTuple
 from pcacodec.cloud import properties_of
 from pcacodec.errors import StreamError
 from pcacodec.formats import source_extension
-from pcacodec.header import NO_WEIGHTS, Header, pack_header, unpack_header
+from pcacodec.stream.header import NO_WEIGHTS, Header, pack_header, unpack_header
+from pcacodec.stream.wire import Reader, Writer, check
 from pcacodec.summary import Info, Sizes
-from pcacodec.wire import Reader, Writer, check
 
 MAGIC = b"PCAC"
 VERSION = 1

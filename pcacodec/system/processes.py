@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from pcacodec.cli.signals import REQUESTS, Interrupted, raise_on_signals
+from pcacodec.system.signals import REQUESTS, Interrupted, raise_on_signals
 
 Task = TypeVar("Task", bound=Callable[[], Any])
 

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, find_roles, make_dtype
-from pcacodec.container import StreamReader, Tile
 from pcacodec.core.morton import MAX_DEPTH
 from pcacodec.errors import InputError, OptionError
 from pcacodec.geometry.grid import sort_keys
-from pcacodec.header import Coding, Header, Runtime
-from pcacodec.spool import Batch, Bin, Scratch, Spool, open_spool
-from pcacodec.tile_decoder import WRONG_REFERENCE, decode_tile
-from pcacodec.tiling import inside
-from pcacodec.wire import check
-from pcacodec.workers import Progress, Workers
+from pcacodec.pipeline.spool import Batch, Bin, Scratch, Spool, open_spool
+from pcacodec.pipeline.tile_decoder import WRONG_REFERENCE, decode_tile
+from pcacodec.pipeline.tiling import inside
+from pcacodec.stream.container import StreamReader, Tile
+from pcacodec.stream.header import Coding, Header, Runtime
+from pcacodec.stream.wire import check
+from pcacodec.system.workers import Progress, Workers
 
 ROWS_PER_BIN = 2**20
 

@@ -11,16 +11,16 @@ from pcacodec.columns.fitting import fit_lattice
 from pcacodec.columns.lattice import Lattice, Numbered
 from pcacodec.columns.recipes import sample_rows
 from pcacodec.columns.table import TableWriter
-from pcacodec.container import Kind, Tile
 from pcacodec.errors import PcacodecError
 from pcacodec.geometry import positions
 from pcacodec.geometry.grid import Grid, Tree, choose_grid, plant_tree, run_starts, write_grid
 from pcacodec.geometry.occupancy import Occupancy
-from pcacodec.header import Coding, Runtime
-from pcacodec.spool import Batch, Bin
-from pcacodec.tile_decoder import LOOSE, OCTREE, SCAN, decode_tile, exact_checksum
-from pcacodec.wire import Writer, checksum_of
-from pcacodec.workers import beside
+from pcacodec.pipeline.spool import Batch, Bin
+from pcacodec.pipeline.tile_decoder import LOOSE, OCTREE, SCAN, decode_tile, exact_checksum
+from pcacodec.stream.container import Kind, Tile
+from pcacodec.stream.header import Coding, Runtime
+from pcacodec.stream.wire import Writer, checksum_of
+from pcacodec.system.workers import beside
 
 
 class TileJob(NamedTuple):

@@ -9,17 +9,17 @@ from pcacodec.cloud import ChunkedCloud, find_roles
 from pcacodec.colour import load_model
 from pcacodec.colour.multiscale import Lossless
 from pcacodec.colour.scale import ColourScale
-from pcacodec.container import StreamWriter
 from pcacodec.geometry.occupancy import Occupancy
-from pcacodec.geometry.rounding import Rounding
-from pcacodec.header import NO_WEIGHTS, RATE_STEPS, Coding, Header, Runtime, TileEntry
 from pcacodec.options import DEFAULT_RATE, Options
-from pcacodec.spool import Scratch, Spool, open_spool
+from pcacodec.pipeline.rounding import Rounding
+from pcacodec.pipeline.spool import Scratch, Spool, open_spool
+from pcacodec.pipeline.survey import survey
+from pcacodec.pipeline.tile_encoder import NO_COLOUR, Colour, TileJob, encode_tile, encode_tile_colour
+from pcacodec.pipeline.tiling import Plan, region_count, tile_limit
+from pcacodec.stream.container import StreamWriter
+from pcacodec.stream.header import NO_WEIGHTS, RATE_STEPS, Coding, Header, Runtime, TileEntry
 from pcacodec.summary import Info, Summary
-from pcacodec.survey import survey
-from pcacodec.tile_encoder import NO_COLOUR, Colour, TileJob, encode_tile, encode_tile_colour
-from pcacodec.tiling import Plan, region_count, tile_limit
-from pcacodec.workers import Progress, Workers
+from pcacodec.system.workers import Progress, Workers
 
 LAST_PASS = 5  # after a search for the rate, writing the tiles is the last fifth of the progress
 
@@ -89,7 +89,7 @@ def _meet_target(
     """The rate for --psnr or --bpp, each tile's colour coded at it, and notes. Without a target, nothing is coded."""
     if not ((options.psnr or options.bpp) and jobs and coding.roles.colour):
         return coding.rate, [None] * len(jobs), []
-    from pcacodec.targets import Target, search, tries_for
+    from pcacodec.pipeline.rate_search import Target, search, tries_for
 
     count, done = sum(len(job.points) for job in jobs), 0
     searched = count - count // LAST_PASS

@@ -1,0 +1,1 @@
+"""What the operating system provides: files, threads, processes and signals."""
