@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from pcacodec.pipeline.survey import survey
 from pcacodec.stream.container import MAGIC, StreamReader
 from pcacodec.stream.header import Runtime
 from pcacodec.summary import Info, Summary
+from pcacodec.system.inputs import seekable_input
 from pcacodec.system.output import Target, atomic_output, is_device
 from pcacodec.system.workers import Progress, Workers
 
@@ -155,26 +156,10 @@ def _open_reference(geometry: PointCloud | Origin | None) -> Iterator[ChunkedClo
 def _open_stream(origin: Origin) -> Iterator[StreamReader]:
     with ExitStack() as cleanup:
         try:
-            file = cleanup.enter_context(open(origin, "rb")) if isinstance(origin, str | os.PathLike) else origin
+            file = cleanup.enter_context(seekable_input(origin, lambda start: start.startswith(MAGIC)))
         except OSError as error:
             raise InputError(f"cannot read {origin!s}: {error.strerror}") from error
-        yield StreamReader(
-            io.BytesIO(file) if isinstance(file, bytes | bytearray | memoryview) else _seekable(file, cleanup)
-        )
-
-
-def _seekable(file: BinaryIO, cleanup: ExitStack) -> BinaryIO:
-    if file.seekable() and file.tell() == 0:
-        return file
-    import shutil
-    import tempfile
-
-    start = file.read(len(MAGIC))
-    copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    copy.write(start)
-    if start == MAGIC:  # or else a foreign pipe might fill the disk before it is refused
-        shutil.copyfileobj(file, copy)
-    return copy
+        yield StreamReader(file)
 
 
 def _is_file_path(target: object) -> TypeGuard[str | os.PathLike[str]]:

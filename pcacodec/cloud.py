@@ -16,11 +16,16 @@ PACKED_COLOUR_NAMES = ("rgb", "rgba")
 LAS_SCALES_AT = 131  # in a LAS header: three scales, then three offsets
 
 
-class Source(NamedTuple):
-    """The format of a cloud's file ("ply", "las" or "pcd"), and all that the file said besides its points."""
+@dataclass(frozen=True)
+class Source:
+    """The format of a cloud's file ("ply", "las" or "pcd"), and all that the file said besides its points.
+
+    `count` is the number of points that the file had, if known. By it a writer tells a part from the whole.
+    """
 
     format: str = "ply"
     metadata: bytes = b""
+    count: int | None = field(default=None, compare=False)
 
     @property
     def scale_and_offset(self) -> tuple[np.ndarray, np.ndarray]:

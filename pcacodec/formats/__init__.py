@@ -1,14 +1,12 @@
 """Point cloud files: PLY, PCD and LAS/LAZ. A file is read as what its first bytes say, and written as its name says."""
 
 import importlib
-import io
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -16,20 +14,21 @@ from pcacodec.cloud import ChunkedCloud, PointCloud, Source, packed_colour
 from pcacodec.errors import InputError, OutputError
 from pcacodec.formats import rows
 from pcacodec.formats.rows import MAX_METADATA
+from pcacodec.system.inputs import START_BYTES, Origin, seekable_input
 from pcacodec.system.output import Target, atomic_output
 
 __all__ = [
     "EXTENSIONS",
     "MAX_METADATA",
+    "Origin",
     "format_of",
+    "plain_form",
     "read",
     "read_chunks",
     "source_extension",
     "write",
     "write_chunks",
 ]
-
-Origin = str | os.PathLike[str] | bytes | BinaryIO
 
 EXTENSIONS = (".ply", ".pcd", ".las", ".laz")
 SIGNATURES = {"ply": rb"\s*ply\s", "las": rb"LASF", "pcd": rb"\s*(#|(VERSION|FIELDS|COLUMNS)\s)"}
@@ -59,25 +58,31 @@ def read_chunks(origin: Origin, size: int = 1 << 20) -> Iterator[ChunkedCloud]:
     path = os.fspath(origin) if isinstance(origin, str | os.PathLike) else ""
     with ExitStack() as cleanup:
         with _naming(path):
-            file = _open(origin, cleanup)
-            cloud = importlib.import_module(f"{__name__}.{_sniff(file, path)}").read(file, size)
+            file = cleanup.enter_context(seekable_input(origin, lambda start: _sniff(start, path)))
+            family = _sniff(file.read(START_BYTES), path)
+            file.seek(0)
+            cloud = importlib.import_module(f"{__name__}.{family}").read(file, size)
 
         def chunks() -> Iterator[np.ndarray]:
             with _naming(path):
                 yield from cloud.chunks
 
-        yield replace(cloud, chunks=rows.Repeatable(chunks))
+        yield replace(cloud, chunks=rows.Repeatable(chunks), source=replace(cloud.source, count=cloud.count))
 
 
-def write(target: Target, cloud: PointCloud, ascii: bool = False, format: str | None = None) -> list[str]:
+def write(
+    target: Target, cloud: PointCloud, ascii: bool = False, format: str | None = None, portable: bool = False
+) -> list[str]:
     """Writes the cloud, replacing any old file once the new one is whole. Returns notes on what the format left out.
 
     `format` is "ply", "pcd", "las" or "laz". By default it is a path's extension, or the cloud's own for an open file.
     """
-    return write_chunks(target, ChunkedCloud.of(cloud), ascii, format)
+    return write_chunks(target, ChunkedCloud.of(cloud), ascii, format, portable)
 
 
-def write_chunks(target: Target, cloud: ChunkedCloud, ascii: bool = False, format: str | None = None) -> list[str]:
+def write_chunks(
+    target: Target, cloud: ChunkedCloud, ascii: bool = False, format: str | None = None, portable: bool = False
+) -> list[str]:
     """As `write`, going through the chunks once."""
     if format is None:
         format = format_of(target) if isinstance(target, str | os.PathLike) else source_extension(cloud.source)[1:]
@@ -85,7 +90,7 @@ def write_chunks(target: Target, cloud: ChunkedCloud, ascii: bool = False, forma
         raise OutputError(f"unknown format {format!r}: use ply, pcd, las or laz")
     family = "las" if format == "laz" else format
     if ascii and family == "las":
-        raise OutputError("LAS and LAZ have no text form: --ascii is for PLY and PCD")
+        raise OutputError("LAS and LAZ have no text form: `ascii` is for PLY and PCD")
     writer = importlib.import_module(f"{__name__}.{family}")
     with atomic_output(target) as file, ExitStack() as cleanup:
         notes: list[str] = []
@@ -105,6 +110,17 @@ def write_chunks(target: Target, cloud: ChunkedCloud, ascii: bool = False, forma
         return notes + writer.write(file, cloud, cloud.count, ascii)
 
 
+def plain_form(cloud: ChunkedCloud) -> ChunkedCloud:
+    """The cloud free of its format's conventions, as a conversion to PLY names it, and without metadata.
+
+    Positions are in world units, and each value that was packed with others is a property. The chunks can be gone
+    through as often as the cloud's can.
+    """
+    from pcacodec.formats import conversion
+
+    return conversion.plain_form(cloud)
+
+
 def format_of(path: str | os.PathLike[str]) -> str:
     """The format that a path's extension names, in any case."""
     extension = os.path.splitext(path)[1].lower()
@@ -121,28 +137,8 @@ def source_extension(source: Source) -> str:
     return f".{source.format}"
 
 
-def _open(origin: Origin, cleanup: ExitStack) -> BinaryIO:
-    """A seekable file that begins with the cloud."""
-    if isinstance(origin, bytes | bytearray | memoryview):
-        return io.BytesIO(origin)
-    file = cleanup.enter_context(open(origin, "rb")) if isinstance(origin, str | os.PathLike) else origin  # noqa: SIM115
-    if file.seekable() and file.tell() == 0:
-        return file
-    import shutil
-    import tempfile
-
-    start = file.read(4096)
-    _sniff(io.BytesIO(start), "")  # before an endless pipe fills the disk
-    copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    copy.write(start)
-    shutil.copyfileobj(file, copy)
-    copy.seek(0)
-    return cast(BinaryIO, copy)
-
-
-def _sniff(file: BinaryIO, path: str) -> str:
-    start = file.read(4096).removeprefix(rows.BOM)
-    file.seek(0)
+def _sniff(start: bytes, path: str) -> str:
+    start = start.removeprefix(rows.BOM)
     extension = os.path.splitext(path)[1].lower()
     for name, signature in SIGNATURES.items():
         if re.match(signature, start, re.IGNORECASE) and (name != "pcd" or extension == ".pcd" or b"FIELDS" in start):

@@ -34,8 +34,18 @@ def convert(cloud: ChunkedCloud, target: str, cleanup: ExitStack) -> tuple[Chunk
     return cloud, notes
 
 
+def plain_form(cloud: ChunkedCloud) -> ChunkedCloud:
+    if cloud.source.format == "las":
+        from pcacodec.formats.las_conversion import from_las
+
+        cloud = replace(from_las(cloud), ordered=cloud.ordered)
+    return replace(_mapped(cloud, _unpack_colour), source=Source())
+
+
 def _mapped(cloud: ChunkedCloud, change: Callable[[np.ndarray], np.ndarray]) -> ChunkedCloud:
-    return replace(cloud, dtype=change(np.empty(0, cloud.dtype)).dtype, chunks=map(change, cloud.chunks))
+    return replace(
+        cloud, dtype=change(np.empty(0, cloud.dtype)).dtype, chunks=rows.Repeatable(lambda: map(change, cloud.chunks))
+    )
 
 
 def _unpack_colour(points: np.ndarray) -> np.ndarray:

@@ -45,7 +45,9 @@ def read(file: BinaryIO, size: int) -> ChunkedCloud:
     # COPC's index gives places in the file, so it cannot be kept. Its first record stays, to tell the writer.
     header.records = [record for record in header.records if record.key != LASZIP]
     header.trailers = [record for record in header.trailers if record.key[0] not in COPC_OWNERS]
-    return ChunkedCloud(dtype, count, chunks, Source("las", header.front() + header.back()))
+    # The order is that of acquisition, except in COPC, where it only serves the index.
+    ordered = not any(record.key[0] in COPC_OWNERS for record in header.records)
+    return ChunkedCloud(dtype, count, chunks, Source("las", header.front() + header.back()), ordered)
 
 
 def write(file: BinaryIO, cloud: ChunkedCloud, compress: bool) -> list[str]:

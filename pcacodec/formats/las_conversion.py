@@ -35,7 +35,9 @@ def from_las(cloud: ChunkedCloud) -> ChunkedCloud:
             columns[rows.unused_name("_".join(name.split()) or "extra_bytes", taken)] = values
         return rows.from_columns(columns)
 
-    return ChunkedCloud(convert(np.empty(0, cloud.dtype)).dtype, cloud.count, map(convert, cloud.chunks))
+    return ChunkedCloud(
+        convert(np.empty(0, cloud.dtype)).dtype, cloud.count, rows.Repeatable(lambda: map(convert, cloud.chunks))
+    )
 
 
 def to_las(chunks: Iterable[np.ndarray], dtype: np.dtype) -> tuple[ChunkedCloud, list[str]]:

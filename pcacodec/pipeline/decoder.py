@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -66,7 +67,8 @@ def decode_stream(
             batches = _in_order(batches, spool, header.points)
         chunks = (batch.points.view(coding.dtype) for batch in batches if len(batch.points))
         whole = selection.is_whole
-        yield ChunkedCloud(coding.dtype, count if whole else None, chunks, header.source, coding.ordered and whole)
+        source = replace(header.source, count=header.points)
+        yield ChunkedCloud(coding.dtype, count if whole else None, chunks, source, coding.ordered and whole)
 
 
 def _check_request(coding: Coding, selection: Selection, reference: ChunkedCloud | None) -> None:
