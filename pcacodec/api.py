@@ -7,13 +7,13 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
 from pcacodec import formats
 from pcacodec.cloud import ChunkedCloud, PointCloud
-from pcacodec.errors import InputError, OutputError
+from pcacodec.errors import InputError
 from pcacodec.formats import Origin
 from pcacodec.options import Options
 from pcacodec.pipeline import spool
@@ -25,7 +25,7 @@ from pcacodec.stream.container import MAGIC, StreamReader
 from pcacodec.stream.header import Runtime
 from pcacodec.summary import Info, Summary
 from pcacodec.system.inputs import seekable_input
-from pcacodec.system.output import Target, atomic_output, is_device
+from pcacodec.system.output import Target, atomic_output, check_output, is_file_path
 from pcacodec.system.workers import Progress, Workers
 
 
@@ -74,8 +74,8 @@ def encode_file(
 ) -> Summary:
     """As `encode`, from file to file, in memory that follows the size of a tile."""
     chosen = Options(**options)
-    _check_target(target, overwrite, source)
-    with _open_cloud(source) as cloud, atomic_output(target) as file, Workers(threads, executor) as workers:
+    check_output(target, overwrite, source)
+    with _open_cloud(source) as cloud, atomic_output(target, overwrite) as file, Workers(threads, executor) as workers:
         return encode_stream(cloud, file, chosen, workers, _scratch(target, executor), progress or _unwatched)
 
 
@@ -96,7 +96,7 @@ def decode_file(
     progress: Progress | None = None,
 ) -> Summary:
     """As `decode`, into the format that `target`'s extension names. An open file or a device gets the source's."""
-    _check_target(target, overwrite, source, geometry)
+    check_output(target, overwrite, source, geometry)
     selection, runtime, scratch = Selection(box, level), Runtime(weights, device), _scratch(target, executor)
     counts: list[int] = []
     with (
@@ -105,8 +105,10 @@ def decode_file(
         Workers(threads, executor) as workers,
         decode_stream(reader, selection, reference, runtime, workers, scratch, progress or _unwatched) as cloud,
     ):
-        format = None if _is_file_path(target) else reader.info().source_format
-        notes = formats.write_chunks(target, replace(cloud, chunks=_tallied(cloud, counts)), ascii, format)
+        format = None if is_file_path(target) else reader.info().source_format
+        notes = formats.write_chunks(
+            target, replace(cloud, chunks=_tallied(cloud, counts)), ascii, format, overwrite=overwrite
+        )
         return Summary(reader.info(), sum(counts), notes=tuple(notes))
 
 
@@ -162,22 +164,9 @@ def _open_stream(origin: Origin) -> Iterator[StreamReader]:
         yield StreamReader(file)
 
 
-def _is_file_path(target: object) -> TypeGuard[str | os.PathLike[str]]:
-    return isinstance(target, str | os.PathLike) and not is_device(target)
-
-
-def _check_target(target: Target, overwrite: bool, *inputs: object) -> None:
-    if not _is_file_path(target) or not os.path.exists(target):
-        return
-    if any(_is_file_path(path) and os.path.exists(path) and os.path.samefile(path, target) for path in inputs):
-        raise OutputError(f"{target} is also the input")
-    if not overwrite:
-        raise OutputError(f"{target} exists: pass overwrite=True to replace it")
-
-
 def _scratch(target: Target, executor: Executor | None) -> Scratch:
     """The output's folder has room for such a cloud, and on a cluster it is storage that the workers share."""
-    return Scratch(Path(os.path.realpath(target)).parent if _is_file_path(target) else None, executor is not None)
+    return Scratch(Path(os.path.realpath(target)).parent if is_file_path(target) else None, executor is not None)
 
 
 def _tallied(cloud: ChunkedCloud, counts: list[int]) -> Iterator[np.ndarray]:

@@ -16,8 +16,8 @@ def kind_of_temporary_file(request, monkeypatch):
         monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # what a kernel without unnamed files makes of it
 
 
-def write(target, data=b"new", failure=None):
-    with atomic_output(target) as file:
+def write(target, data=b"new", failure=None, overwrite=True):
+    with atomic_output(target, overwrite) as file:
         file.write(data)
         if failure:
             raise failure

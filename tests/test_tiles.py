@@ -148,7 +148,7 @@ def test_outputs_are_not_replaced_unasked(source, tmp_path):
         pcacodec.encode_file(source, tmp_path / "out")
     with pytest.raises(OutputError, match="exists"):
         pcacodec.decode_file(tmp_path / "out", source)
-    with pytest.raises(OutputError, match="also the input"):
+    with pytest.raises(OutputError, match="also an input"):
         pcacodec.encode_file(source, source, overwrite=True)
 
 

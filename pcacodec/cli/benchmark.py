@@ -14,6 +14,7 @@ from pcacodec.errors import InputError, OptionError
 from pcacodec.evaluation.benchmark import files, sizes, speed
 from pcacodec.evaluation.benchmark.bench import Bench, Subject
 from pcacodec.formats import EXTENSIONS
+from pcacodec.system.output import check_output
 
 SECTIONS = {
     section.__name__: section
@@ -89,7 +90,7 @@ def command(
     for path in pictures.values():
         import matplotlib  # noqa: F401  (missing it must not wait for the end)
 
-        options.check_output(path, force)
+        check_output(path, force)
     subjects = [Subject(path) for path in _files_in(folder, (".ply",), names)]
     published = _files_in(native, EXTENSIONS) if native else []
     for name in chosen:

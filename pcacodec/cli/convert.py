@@ -14,7 +14,7 @@ from pcacodec.cli.jobs import Job
 from pcacodec.cli.outcome import Outcome, announce, conclude
 from pcacodec.cli.progress import progress
 from pcacodec.errors import OptionError
-from pcacodec.system.output import Target
+from pcacodec.system.output import Target, check_output
 
 if TYPE_CHECKING:
     from pcacodec.cli.report import Report
@@ -45,7 +45,7 @@ class Run:
         if self.target == "-":
             output = options.stdout(job.writes_text)
         else:
-            options.check_output(target, self.force, Path("/dev/stdin") if self.source == "-" else source, job.geometry)
+            check_output(target, self.force, Path("/dev/stdin") if self.source == "-" else source, job.geometry)
         report = self._report([source, target, job.geometry or source])
         with (
             options.named_input(self.source) as data,

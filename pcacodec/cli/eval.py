@@ -22,6 +22,8 @@ from pcacodec.evaluation.anchors import Anchors
 from pcacodec.evaluation.curves import Curve, Delta, bjontegaard
 from pcacodec.evaluation.metrics import Samples, compare
 from pcacodec.evaluation.sweep import RAHT, RATES, Sweep
+from pcacodec.system.csv_files import write_csv
+from pcacodec.system.output import check_output
 
 FILE = click.Path(readable=False, path_type=Path)
 
@@ -147,7 +149,7 @@ def command(
 
     failures = _for_each(clouds, run, go_on=reference.is_dir())
     if evaluation.rows and csv_path:
-        results.write_csv(csv_path, evaluation.rows)
+        write_csv(csv_path, evaluation.rows, overwrite=force)
     if evaluation.rows and plot:
         from pcacodec.evaluation import pictures
 
@@ -180,7 +182,7 @@ def _check_outputs(
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise OutputError("--csv, --plot and --render each need a file of their own")
     for path in outputs:
-        options.check_output(path, force, *inputs)
+        check_output(path, force, *inputs)
     for path in filter(None, (plot, render)):
         from pcacodec.evaluation import pictures
 

@@ -1,15 +1,11 @@
 """The rows of `pcacodec eval` as a table, as JSON and as CSV."""
 
-import csv
-import io
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from pcacodec.cli import messages
 from pcacodec.evaluation.tables import figure, markdown
-from pcacodec.system.output import atomic_output
 
 COLUMNS = {  # the heading and the style of each figure
     **{"cloud": ("cloud", ""), "codec": ("codec", ""), "anchor": ("against", ""), "rate": ("rate", "d")},
@@ -42,14 +38,3 @@ def as_json(value: Row) -> str:
     return re.sub(
         r'"(?:[^"\\]|\\.)*"|Infinity|NaN', lambda found: words.get(found[0], found[0]), json.dumps(value, indent=2)
     )
-
-
-def write_csv(path: Path, rows: list[Row]) -> None:
-    from pcacodec.cli.report import spreadsheet_text
-
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]))
-    writer.writeheader()
-    writer.writerows(row | {"cloud": spreadsheet_text(row["cloud"])} for row in rows)
-    with atomic_output(path) as file:
-        file.write(text.getvalue().encode(errors="surrogateescape"))

@@ -10,10 +10,9 @@ from typing import Any
 
 from pcacodec.cli import messages
 from pcacodec.cli.jobs import Job
-from pcacodec.cli.options import check_output
 from pcacodec.cli.outcome import Outcome
 from pcacodec.errors import InputError, OutputError, PcacodecError
-from pcacodec.system.output import is_device
+from pcacodec.system.output import check_output, is_device
 
 
 @dataclass(frozen=True)

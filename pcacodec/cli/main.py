@@ -48,9 +48,29 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"pcacodec.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        running = command.commands.get(rest[0]) if isinstance(command, click.Group) and rest else command
+        messages.flags = _flags_of(running) if running else {}
+        return name, command, rest
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
+
+
+def _flags_of(command: click.Command) -> dict[str, str]:
+    """Each option's flag, under the name of the Python argument that it stands for."""
+    flags = {}
+    for option in command.params:
+        if isinstance(option, click.Option):
+            flag = max(option.opts, key=len)
+            flags[flag.removeprefix("--").replace("-", "_")] = flag
+    if "force" in flags:
+        flags["overwrite"] = "-f"
+    return flags
 
 
 @click.group(

@@ -1,10 +1,14 @@
 """What the commands say. It all goes to stderr, which leaves stdout for data and reports."""
 
+import re
 import sys
 
 from pcacodec.errors import PcacodecError
 
 verbosity = 0  # each -v adds one, each -q takes one away
+flags: dict[str, str] = {}  # the running command's flag for each of the library's argument names
+
+ARGUMENT_NAME = r"(?<![^\s(])`(\w+)`(?![.,:;]?[^\s.,:;)])"  # a word of its own, and so no part of a file's name
 
 
 def error(text: str) -> None:
@@ -29,6 +33,13 @@ def describe(failure: BaseException) -> str:
     return str(failure) if isinstance(failure, PcacodecError) else f"{type(failure).__name__}: {failure}"
 
 
+def with_flags(text: str) -> str:
+    """The library names its arguments in backticks. Those that the running command has become its flags."""
+    if "`" not in text:
+        return text
+    return re.sub(ARGUMENT_NAME, lambda found: flags.get(found[1], found[0]), text)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -40,5 +51,5 @@ def printable(text: str) -> str:
 
 def _write(text: str, level: int) -> None:
     if verbosity >= level and sys.stderr:
-        sys.stderr.write(printable(text) + "\n")
+        sys.stderr.write(printable(with_flags(text)) + "\n")
         sys.stderr.flush()

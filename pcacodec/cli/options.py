@@ -12,7 +12,7 @@ import click
 from pcacodec.cli import messages
 from pcacodec.colour import MODELS, PRESETS
 from pcacodec.errors import InputError, OutputError, StreamError
-from pcacodec.system.output import is_device
+from pcacodec.system.output import check_output
 from pcacodec.system.workers import available_cores
 
 Command = TypeVar("Command", bound=Callable[..., object])
@@ -92,11 +92,13 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Das
 
 
 def input_of(name: str) -> Path | BinaryIO:
-    if name != "-":
-        return Path(name)
-    if not sys.stdin or sys.stdin.isatty():
+    """The path, or stdin for "-". It is refused if the command's stdout would be written into it."""
+    if name == "-" and (not sys.stdin or sys.stdin.isatty()):
         raise InputError("nothing is piped to stdin: pipe a file in, or name one")
-    return sys.stdin.buffer
+    source = sys.stdin.buffer if name == "-" else Path(name)
+    if sys.stdout:
+        check_output(sys.stdout.buffer, True, source)
+    return source
 
 
 @contextmanager
@@ -112,17 +114,3 @@ def stdout(text: bool = False) -> BinaryIO:
     if not sys.stdout or (sys.stdout.isatty() and not text):
         raise OutputError("binary data does not go to a terminal: redirect stdout, or name a file")
     return sys.stdout.buffer
-
-
-def check_output(path: Path, force: bool, *inputs: Path | None) -> None:
-    """Refuses, before any slow work, an output that would destroy an input or, without -f, any other file."""
-    if path.is_file() and any(each and each.exists() and path.samefile(each) for each in inputs):
-        raise OutputError(f"{path} is also an input: name another output")
-    if is_device(path):
-        return
-    if path.is_dir():
-        raise OutputError(f"{path} is a folder: name a file")
-    if path.exists() and not force:
-        raise OutputError(f"{path} already exists: use -f to overwrite it")
-    if not path.parent.is_dir():
-        raise OutputError(f"cannot write {path}: there is no folder {path.parent}")

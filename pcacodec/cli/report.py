@@ -1,17 +1,18 @@
 """--report: a row for each file, as CSV or JSON lines."""
 
 import csv
-import io
 import json
 import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pcacodec.cli.options import check_output, stdout
+from pcacodec.cli import messages
+from pcacodec.cli.options import stdout
 from pcacodec.cli.outcome import Outcome
 from pcacodec.errors import OutputError
-from pcacodec.system.output import atomic_output
+from pcacodec.system.csv_files import csv_cell, write_csv
+from pcacodec.system.output import atomic_output, check_output
 
 FIGURES = ("points", "bytes", "header_bytes", "geometry_bytes", "colour_bytes", "other_bytes", "psnr_y", "seconds")
 COLUMNS = ("input", "output", "status", *FIGURES, "message")
@@ -35,15 +36,11 @@ class Report:
 
     def write(self, outcomes: list[Outcome]) -> None:
         rows = [self._row(outcome) for outcome in sorted(outcomes, key=lambda outcome: outcome.source)]
-        text = io.StringIO()
         if self.is_csv:
-            writer = csv.DictWriter(text, COLUMNS)
-            writer.writeheader()
-            writer.writerows(rows)
+            write_csv(self.target, rows)
         else:
-            text.writelines(json.dumps(row) + "\n" for row in rows)
-        with atomic_output(self.target) as file:
-            file.write(text.getvalue().encode(errors="surrogateescape"))
+            with atomic_output(self.target) as file:
+                file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
 
     def _row(self, outcome: Outcome) -> Row:
         row = {name: self._text(value) if isinstance(value, str) else value for name, value in _cells(outcome).items()}
@@ -53,7 +50,7 @@ class Report:
         return row
 
     def _text(self, text: str) -> str:
-        return spreadsheet_text(text) if self.is_csv else text
+        return str(csv_cell(text)) if self.is_csv else text
 
     def _read(self) -> list[Row] | None:
         if not self.path.is_file():
@@ -69,15 +66,14 @@ class Report:
 def _cells(outcome: Outcome) -> Row:
     source, target, status, summary, seconds, error = outcome
     row: Row = dict.fromkeys(COLUMNS) | {"input": str(source), "output": str(target or ""), "status": status}
-    row |= {"seconds": seconds and round(seconds, 3), "message": error}
+    row |= {"seconds": seconds and round(seconds, 3), "message": messages.with_flags(error)}
     if summary:
-        row |= {"points": summary.points, "bytes": summary.info.size, "message": "; ".join(summary.notes)}
+        row |= {
+            "points": summary.points,
+            "bytes": summary.info.size,
+            "message": messages.with_flags("; ".join(summary.notes)),
+        }
         row |= {f"{part}_bytes": size for part, size in asdict(summary.info.bytes).items()}
         if summary.psnr_y is not None and math.isfinite(summary.psnr_y):
             row["psnr_y"] = round(summary.psnr_y, 3)
     return row
-
-
-def spreadsheet_text(text: str) -> str:
-    """A CSV cell that no spreadsheet takes for a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text

@@ -6,7 +6,9 @@ import click
 
 from pcacodec import formats
 from pcacodec.cli import messages, options
+from pcacodec.cloud import ChunkedCloud
 from pcacodec.sample import sample_cloud
+from pcacodec.system.output import check_output
 
 
 @click.command("sample", epilog="\b\nExample:\n  pcacodec sample sample.ply")
@@ -16,7 +18,7 @@ from pcacodec.sample import sample_cloud
 def command(target: str, force: bool) -> None:
     """Generate a small cloud to try things on: a voxelised planet."""
     if target != "-":
-        options.check_output(Path(target), force)
+        check_output(Path(target), force)
     cloud = sample_cloud()
-    formats.write(options.stdout() if target == "-" else target, cloud)
+    formats.write_chunks(options.stdout() if target == "-" else target, ChunkedCloud.of(cloud), overwrite=force)
     messages.say(f"{target}: {messages.counted(len(cloud), 'point')}")

@@ -81,9 +81,14 @@ def write(
 
 
 def write_chunks(
-    target: Target, cloud: ChunkedCloud, ascii: bool = False, format: str | None = None, portable: bool = False
+    target: Target,
+    cloud: ChunkedCloud,
+    ascii: bool = False,
+    format: str | None = None,
+    portable: bool = False,
+    overwrite: bool = True,
 ) -> list[str]:
-    """As `write`, going through the chunks once."""
+    """As `write`, going through the chunks once. Without `overwrite`, an old file is an error."""
     if format is None:
         format = format_of(target) if isinstance(target, str | os.PathLike) else source_extension(cloud.source)[1:]
     if f".{format}" not in EXTENSIONS:
@@ -92,7 +97,7 @@ def write_chunks(
     if ascii and family == "las":
         raise OutputError("LAS and LAZ have no text form: `ascii` is for PLY and PCD")
     writer = importlib.import_module(f"{__name__}.{family}")
-    with atomic_output(target) as file, ExitStack() as cleanup:
+    with atomic_output(target, overwrite) as file, ExitStack() as cleanup:
         notes: list[str] = []
         if cloud.source.format != family:
             from pcacodec.formats.conversion import convert
