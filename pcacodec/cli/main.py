@@ -29,6 +29,7 @@ COMMANDS = {
 }
 EXTRA_OF_MODULE = {
     "torch": "sparsepcac",
+    "constriction": "sparsepcac",
     "spconv": "cuda",
     "matplotlib": "eval",
     "dask": "cluster",

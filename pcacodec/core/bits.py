@@ -1,171 +1,215 @@
 # cython: language_level=3
 # mypy: disable-error-code="valid-type, attr-defined, has-type"
-"""A binary coder that kernels call bit by bit, with the same call for encoding and for decoding.
+"""The binary coder: kernels call it bit by bit, with the same call for encoding and for decoding.
 
-constriction is fast on arrays and holds the GIL, while a model that learns as it codes needs each bit at once. So a
-bit's probability is rounded to one of 49 levels, and each level's bits form a queue. Whole blocks of a queue are coded
-in one call, eight bits a symbol, before the kernel starts; only the last few bits of each queue are coded singly.
+A bit comes with a logit: the log-odds that it is a one, in 1/256 nat. The logit's size is rounded to one of 49 levels,
+and a flag, set if the bit is the less likely one, joins that level's queue. All flags of a queue are equally likely to
+be set, so the ANS coder takes them eight at a time, as octets. The few that follow a queue's last whole block are coded
+singly. A stream holds each queue's count of blocks, then the blocks, then the singles.
 
-A logit is the log-odds of a one, in 1/256 nat. A chance is a probability in 1/65536.
+All of this is part of the format: see docs/format/entropy-coder.md.
 """
 
-from functools import cache
 from itertools import pairwise
 
 import cython
 import numpy as np
-from constriction import stream
+from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.libc.stdlib import free, realloc
-
-from pcacodec.errors import StreamError
-
-LEVELS = cython.declare(cython.int, 49)  # a quarter of a nat apart
-BLOCK = cython.declare(cython.int, 512)
-MAX_LOGIT = cython.declare(cython.int, 3072)
-
-# Repeated products round alike on every machine, which exp() does not.
-_SURPRISE = 1 / (1 + np.cumprod(np.r_[1.0, np.full(MAX_LOGIT, 1.0039138893383475)]))
-_CHANCES = np.rint(65536 * np.r_[_SURPRISE[:0:-1], 1 - _SURPRISE]).astype(np.int32)
-CHANCES = cython.declare(cython.int[::1], _CHANCES)
-LOGITS = cython.declare(
-    cython.int[::1], np.searchsorted(_CHANCES, np.arange(8, 65536, 16)).astype(np.int32) - MAX_LOGIT
+from cython.cimports.pcacodec.core import ans
+from cython.cimports.pcacodec.core.ans import Stack, Table
+from cython.cimports.pcacodec.core.bits import (
+    BLOCK,
+    FREQUENCY_HALF,
+    FREQUENCY_MAX,
+    LEVEL_SHIFT,
+    LEVELS,
+    MAX_COUNT_LENGTH,
+    MAX_LOGIT,
+    MAX_NUMBER_LENGTH,
+    MAX_SEEN,
+    OCTETS_A_BLOCK,
+    Queue,
 )
-_SINGLE = [stream.model.Bernoulli(p, perfect=False) for p in _SURPRISE[::64]]
-_FIRST_LEVEL = stream.model.Uniform(LEVELS + 1)
-_GROWTH = stream.model.Categorical(np.array([1 / (1 + 5 * abs(k) ** 3) for k in range(-23, 24)]), perfect=False)
+
+from pcacodec.core import bit_tables
+from pcacodec.errors import OptionError, StreamError
+
+CHANCES = cython.declare(cython.int[::1], bit_tables.CHANCES)
+LOGITS = cython.declare(cython.int[::1], bit_tables.LOGITS)
+SINGLE_TABLES = cython.declare(Table[LEVELS])
+OCTET_TABLES = cython.declare(Table[LEVELS])
+GROWTH_TABLE = cython.declare(Table)
 
 
-@cython.cclass
 class Bits:
-    """`Bits()` encodes. `Bits(data, limit)` decodes a stream that can hold at most `limit` bits."""
+    """`Bits()` encodes. `Bits(data, limit)` decodes a stream that can hold at most `limit` bits.
+
+    The decoder reads its queues as they are used, so it takes no memory for what a stream claims to hold.
+    """
 
     def __init__(self, data: bytes | None = None, limit: int = 0) -> None:
         self.encoding = data is None
-        if data is None:
-            return
-        if data.endswith(b"\0"):
-            raise StreamError("the stream is damaged: coded data ends in padding")
-        self.coder = stream.stack.AnsCoder(np.frombuffer(data + bytes(-len(data) & 3), "<u4").astype(np.uint32))
-        blocks = _decode_counts(self.coder)
-        if sum(blocks) * BLOCK > limit:
-            raise StreamError("the stream is damaged: it claims more coded data than its points can have")
-        self.queues = np.zeros(sum(blocks) * BLOCK // 8 + 1, np.uint8)
-        start = 0
-        for level, count in enumerate(blocks):
-            stop = start + count * BLOCK // 8
-            if count:
-                self.queues[start:stop] = self.coder.decode(_octet_model(level), stop - start)
-            self.cursor[level], self.end[level], start = 8 * start, 8 * stop, stop
-        view: cython.uchar[::1] = self.queues
-        self.log = cython.address(view[0])
+        if data is not None:
+            self._open(data, limit)
 
     def __dealloc__(self) -> None:
-        if self.encoding:
-            free(self.log)
+        free(self.log)
 
     def code(self, bit: cython.int, logit: cython.int) -> cython.int:
-        """Writes `bit` (0 or 1) or ignores it and reads one. Returns the bit."""
+        """Writes `bit` (0 or 1), or ignores it and reads one. Returns the bit."""
         likely: cython.int = logit > 0
-        level: cython.int = (min(max(logit, -logit, 0), MAX_LOGIT) + 32) >> 6
+        size: cython.int = abs(min(max(logit, -MAX_LOGIT), MAX_LOGIT))
+        level: cython.int = (size + (1 << LEVEL_SHIFT - 1)) >> LEVEL_SHIFT
         if self.encoding:
-            self.record(2 * level + (bit != likely))
+            self.write_flag(level, bit != likely)
             return bit
-        at: cython.Py_ssize_t = self.cursor[level]
-        if at == self.end[level]:
-            return self.decode_single(level) ^ likely
-        self.cursor[level] = at + 1
-        return (self.log[at >> 3] >> (at & 7) & 1) ^ likely
+        return self.read_flag(level) ^ likely
 
     def code_adaptive(self, bit: cython.int, context: cython.p_uint) -> cython.int:
         """Codes a bit by the frequency of ones that `context` has seen. A new context is zero."""
-        seen: cython.int = context[0] & 255
-        frequency: cython.int = (context[0] >> 8) ^ 0x800000
+        seen: cython.int = context[0] & MAX_SEEN
+        frequency: cython.int = (context[0] >> 8) ^ FREQUENCY_HALF
         bit = self.code(bit, log_odds(frequency >> 8))
-        frequency += (bit * 0xFFFFFF - frequency) // (seen + 2)
-        context[0] = cython.cast(cython.uint, frequency ^ 0x800000) << 8 | min(seen + 1, 255)
+        frequency += (bit * FREQUENCY_MAX - frequency) // (seen + 2)
+        context[0] = cython.cast(cython.uint, frequency ^ FREQUENCY_HALF) << 8 | min(seen + 1, MAX_SEEN)
         return bit
 
     def code_number(self, value: cython.ulonglong, contexts: cython.p_uint) -> cython.ulonglong:
-        """An adaptive Exp-Golomb code for values below 2**63, over 128 contexts."""
-        length: cython.int = 0
-        k: cython.int
+        """An adaptive Exp-Golomb code for values below 2**63. It takes NUMBER_CONTEXTS (128) contexts."""
+        length: cython.int = 0  # the bits below the leading one
+        place: cython.int
         value += 1
-        while length < 63 and self.code_adaptive(value >> (length + 1) != 0, contexts + length):
+        while length < MAX_NUMBER_LENGTH and self.code_adaptive(value >> (length + 1) != 0, contexts + length):
             length += 1
         result: cython.ulonglong = 1
-        for k in range(length - 1, -1, -1):
-            if k == length - 1:
-                result = 2 + self.code_adaptive(value >> k & 1, contexts + 64 + length)
+        for place in range(length - 1, -1, -1):
+            bit: cython.int = value >> place & 1
+            if place == length - 1:
+                result = 2 * result + self.code_adaptive(bit, contexts + MAX_NUMBER_LENGTH + 1 + length)
             else:
-                result = 2 * result + self.code(value >> k & 1, 0)
+                result = 2 * result + self.code(bit, 0)
         return result - 1
 
     def code_plain(self, value: int, length: int) -> int:
-        """A number of `length` equally likely bits, from Python."""
+        """A number of `length` equally likely bits, the highest first."""
         result = 0
-        for k in reversed(range(length)):
-            result = 2 * result + self.code(value >> k & 1, 0)
+        for place in reversed(range(length)):
+            result = 2 * result + self.code(value >> place & 1, 0)
         return result
 
-    def record(self, event: cython.int) -> cython.void:
-        if self.length == self.capacity:
-            grown: cython.p_void = realloc(self.log, 2 * self.capacity + 4096)
-            if grown == cython.NULL:
-                self.failed = True
-                return
-            self.log, self.capacity = cython.cast(cython.p_uchar, grown), 2 * self.capacity + 4096
-        self.log[self.length] = event
-        self.length += 1
-        self.end[event >> 1] += 1
-
-    def decode_single(self, level: cython.int) -> cython.int:
-        if self.singles[level] == BLOCK:
-            self.failed = True
-            return 0
-        self.singles[level] += 1
-        with cython.gil:
-            return self.coder.decode(_SINGLE[level])
+    def check(self) -> None:
+        """Raises what has gone wrong so far. Coding a bit cannot raise, since kernels do it without the GIL."""
+        if self.failed and self.encoding:
+            raise MemoryError
+        if self.failed:
+            raise StreamError("the stream is damaged: coded data does not match its points")
 
     def finish(self) -> bytes:
         """The encoder returns its stream. The decoder checks that it used exactly the stream that it was given."""
-        if not self.encoding:
-            if self.failed or list(self.cursor) != list(self.end) or not self.coder.is_empty():
-                raise StreamError("the stream is damaged: coded data does not match its points")
-            return b""
-        if self.failed:
-            raise MemoryError
-        blocks = [count // BLOCK for count in self.end]
-        starts = np.cumsum([0, *blocks], dtype=np.int64) * BLOCK
-        queues, singles = self.sort_into_queues(starts)
-        coder = stream.stack.AnsCoder()  # a stack: the last thing read is written first
-        for event in reversed(singles.tolist()):
-            coder.encode_reverse(event & 1, _SINGLE[event >> 1])
-        for level in np.flatnonzero(blocks)[::-1].tolist():
-            octets = np.packbits(queues[starts[level] : starts[level + 1]], bitorder="little")
-            coder.encode_reverse(octets.astype(np.int32), _octet_model(level))
-        _encode_counts(coder, blocks)
-        return coder.get_compressed().astype("<u4").tobytes().rstrip(b"\0")
+        if self.encoding:
+            self.check()
+            return self._write_stream()
+        level: cython.int
+        for level in range(LEVELS):
+            self.failed |= self.queues[level].left != 0
+        self.failed |= self.singles.state != 0
+        self.check()
+        return b""
 
-    def sort_into_queues(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        result = np.empty(self.length + 1, np.uint8)
-        out: cython.uchar[::1] = result
-        cursor: cython.longlong[::1] = starts[:LEVELS].copy()
-        end: cython.longlong[::1] = starts[1:]
-        single: cython.Py_ssize_t = end[LEVELS - 1]
-        i: cython.Py_ssize_t
+    # Encoding. ANS is a stack, so the flags wait in a log until all are known, and are then pushed from the last.
+
+    def write_flag(self, level: cython.int, flag: cython.int) -> cython.void:
+        if self.length == self.capacity:
+            capacity: cython.Py_ssize_t = max(2 * self.capacity, 4096)
+            grown: cython.p_void = realloc(self.log, capacity)
+            if grown == cython.NULL:
+                self.failed = True
+                return
+            self.log, self.capacity = cython.cast(cython.pointer[uint8_t], grown), capacity
+        self.queue_lengths[level] += 1
+        self.length += 1
+        self.log[self.length - 1] = 2 * level + flag
+
+    def _write_stream(self) -> bytes:
+        block_counts = [length // BLOCK for length in self.queue_lengths]
+        if max(block_counts).bit_length() > MAX_COUNT_LENGTH:
+            raise OptionError("a tile holds more than can be coded: pass a smaller `tile_points`")
+        octet_count = sum(block_counts) * OCTETS_A_BLOCK
+        single_count = self.length - 8 * octet_count
+        octets: uint8_t[::1] = np.zeros(octet_count + 1, np.uint8)
+        # A word for each symbol is room enough. The counts take at most two symbols a level and one more.
+        words = np.empty(octet_count + single_count + (2 * LEVELS + 1) + 2, np.uint32)
+        room: uint32_t[::1] = words
+        stack: Stack = ans.empty_stack(cython.address(room[0]))
         with cython.nogil:
-            for i in range(self.length):
-                level: cython.int = self.log[i] >> 1
-                if cursor[level] < end[level]:
-                    out[cursor[level]] = self.log[i] & 1
-                    cursor[level] += 1
-                else:
-                    out[single] = self.log[i]
-                    single += 1
-        return result, result[starts[LEVELS] : single]
+            self.push_queues(cython.address(stack), cython.address(octets[0]))
+        push_block_counts(cython.address(stack), block_counts)
+        ans.seal(cython.address(stack))
+        return words[: stack.size].astype("<u4", copy=False).tobytes().rstrip(b"\0")
+
+    def push_queues(self, stack: cython.pointer[Stack], octets: cython.pointer[uint8_t]) -> cython.void:
+        """Pushes the singles and then the blocks. `octets` is zeroed room in which to lay the blocks end to end."""
+        ends = cython.declare(cython.Py_ssize_t[LEVELS])  # of each level's blocks in `octets`, in flags
+        places = cython.declare(cython.Py_ssize_t[LEVELS])  # where a level's flag goes: past its blocks if a single
+        level: cython.int
+        i: cython.Py_ssize_t
+        start: cython.Py_ssize_t = 0
+        for level in range(LEVELS):
+            places[level] = start + self.queue_lengths[level]
+            ends[level] = start + self.queue_lengths[level] // BLOCK * BLOCK
+            start = ends[level]
+        for i in range(self.length - 1, -1, -1):
+            level = self.log[i] >> 1
+            flag: cython.int = self.log[i] & 1
+            places[level] -= 1
+            place: cython.Py_ssize_t = places[level]
+            if place < ends[level]:
+                octets[place >> 3] |= flag << (place & 7)
+            else:
+                ans.push(stack, cython.address(SINGLE_TABLES[level]), flag)
+        for level in range(LEVELS - 1, -1, -1):
+            count: cython.Py_ssize_t = self.queue_lengths[level] // BLOCK * OCTETS_A_BLOCK
+            ans.push_octets(stack, cython.address(OCTET_TABLES[level]), octets + ends[level] // 8 - count, count)
+
+    # Decoding. One pass over the blocks leaves a bookmark at the start of each queue, and ends at the singles.
+
+    def _open(self, data: bytes, limit: int) -> None:
+        if not data or data.endswith(b"\0"):
+            raise StreamError("the stream is damaged: coded data is empty or ends in padding")
+        self.words = np.frombuffer(data + bytes(-len(data) & 3), "<u4").astype(np.uint32)
+        words: uint32_t[::1] = self.words
+        stack: Stack = ans.open_stack(cython.address(words[0]), words.shape[0])
+        block_counts = pop_block_counts(cython.address(stack))
+        if sum(block_counts) * BLOCK > limit:
+            raise StreamError("the stream is damaged: it claims more coded data than its points can have")
+        level: cython.int
+        for level in range(LEVELS):
+            self.queues[level].left = block_counts[level] * BLOCK
+        with cython.nogil:
+            for level in range(LEVELS):
+                self.queues[level].bookmark = stack
+                ans.skip(cython.address(stack), cython.address(OCTET_TABLES[level]), self.queues[level].left >> 3)
+        self.singles = stack
+
+    def read_flag(self, level: cython.int) -> cython.int:
+        queue: cython.pointer[Queue] = cython.address(self.queues[level])
+        if queue.left:
+            if queue.left & 63 == 0:
+                queue.flags = ans.pop_eight_octets(cython.address(queue.bookmark), cython.address(OCTET_TABLES[level]))
+            flag: cython.int = queue.flags & 1
+            queue.flags >>= 1
+            queue.left -= 1
+            return flag
+        if queue.singles == BLOCK:
+            self.failed = True
+            return 0
+        queue.singles += 1
+        return ans.pop(cython.address(self.singles), cython.address(SINGLE_TABLES[level]))
 
 
 def chance(logit: cython.int) -> cython.int:
+    """The probability of a one, in 1/65536."""
     return CHANCES[min(max(logit, -MAX_LOGIT), MAX_LOGIT) + MAX_LOGIT]
 
 
@@ -174,32 +218,40 @@ def log_odds(probability: cython.int) -> cython.int:
     return LOGITS[probability >> 4]
 
 
-@cache
-def _octet_model(level: int) -> object:
-    p = _SURPRISE[64 * level]
-    table = np.ones(1)
-    for _ in range(8):
-        table = np.concatenate([table * (1 - p), table * p])
-    return stream.model.Categorical(table, perfect=False)
-
-
-def _encode_counts(coder: stream.stack.AnsCoder, blocks: list[int]) -> None:
-    """The first level that has blocks; from there each count's bit length as a change, and its lower bits."""
-    first = next((level for level, count in enumerate(blocks) if count), LEVELS)
-    for before, count in reversed(list(pairwise([0, *blocks[first:]]))):
+def push_block_counts(stack: cython.pointer[Stack], counts: list) -> cython.void:
+    """Writes what `pop_block_counts` reads, from the end."""
+    first = min([level for level, count in enumerate(counts) if count], default=LEVELS)
+    for before, count in reversed(list(pairwise([0, *counts[first:]]))):
         if count > 1:
-            top = 1 << (count.bit_length() - 1)
-            coder.encode_reverse(count - top, stream.model.Uniform(top))
-        coder.encode_reverse(count.bit_length() - before.bit_length() + 23, _GROWTH)
-    coder.encode_reverse(first, _FIRST_LEVEL)
+            leading_one = 1 << (count.bit_length() - 1)
+            ans.push_uniform(stack, leading_one, count - leading_one)
+        growth = count.bit_length() - before.bit_length()
+        ans.push(stack, cython.address(GROWTH_TABLE), growth + MAX_COUNT_LENGTH)
+    ans.push_uniform(stack, LEVELS + 1, first)
 
 
-def _decode_counts(coder: stream.stack.AnsCoder) -> list[int]:
-    blocks, length = [0] * coder.decode(_FIRST_LEVEL), 0
-    while len(blocks) < LEVELS:
-        length += coder.decode(_GROWTH) - 23
-        if not 0 <= length <= 23:
+def pop_block_counts(stack: cython.pointer[Stack]) -> list:
+    """The first level that has blocks; then for each count the growth of its bit length, and its lower bits."""
+    counts = [0] * ans.pop_uniform(stack, LEVELS + 1)
+    length: cython.int = 0
+    while len(counts) < LEVELS:
+        length += ans.pop(stack, cython.address(GROWTH_TABLE)) - MAX_COUNT_LENGTH
+        if not 0 <= length <= MAX_COUNT_LENGTH:
             raise StreamError("the stream is damaged: a count is out of range")
-        top = 1 << length >> 1
-        blocks.append(top + (coder.decode(stream.model.Uniform(top)) if top > 1 else 0))
-    return blocks
+        if length <= 1:
+            counts.append(length)
+        else:
+            leading_one: uint32_t = 1 << (length - 1)
+            counts.append(leading_one + ans.pop_uniform(stack, leading_one))
+    return counts
+
+
+def _fill_tables() -> None:
+    level: cython.int
+    for level in range(LEVELS):
+        ans.fill_table(cython.address(SINGLE_TABLES[level]), bit_tables.SINGLE_STARTS[level])
+        ans.fill_table(cython.address(OCTET_TABLES[level]), bit_tables.OCTET_STARTS[level])
+    ans.fill_table(cython.address(GROWTH_TABLE), bit_tables.GROWTH_STARTS)
+
+
+_fill_tables()

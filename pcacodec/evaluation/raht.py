@@ -35,17 +35,17 @@ def encode(keys: np.ndarray, rgb: np.ndarray, step: float) -> bytes:
         values = values[kept]
     bits = Bits()
     for coefficients in reversed([*details, values]):
-        _code(bits, np.rint(coefficients / step).astype(np.int64))
+        code_coefficients(bits, np.rint(coefficients / step).astype(np.int64))
     return bits.finish()
 
 
 def decode(keys: np.ndarray, data: bytes, step: float) -> np.ndarray:
     """The unrounded colours."""
     bits = Bits(data, MOST_BITS_A_POINT * len(keys))
-    values = step * _code(bits, np.zeros((1, 3), np.int64))
+    values = step * code_coefficients(bits, np.zeros((1, 3), np.int64))
     for kept, first, a, b in reversed(_levels(keys)):
         values = values[np.cumsum(kept) - 1]
-        mean, detail = values[first], step * _code(bits, np.zeros((len(first), 3), np.int64))
+        mean, detail = values[first], step * code_coefficients(bits, np.zeros((len(first), 3), np.int64))
         values[first], values[first + 1] = a * mean - b * detail, b * mean + a * detail
     bits.finish()
     return values @ np.linalg.inv(BT709).T + 128
@@ -65,7 +65,7 @@ def _levels(keys: np.ndarray) -> list[Level]:
     return levels
 
 
-def _code(bits: Bits, coefficients: np.ndarray) -> np.ndarray:
+def code_coefficients(bits: Bits, coefficients: np.ndarray) -> np.ndarray:
     """Writes the (n, 3) integers, or fills them in."""
     values: cython.longlong[:, ::1] = coefficients
     contexts: cython.uint[:, ::1] = np.zeros((3, 128), np.uint32)

@@ -13,7 +13,7 @@ PRIORS = ("factorized", "hyper", "autoregressive", "joint")
 
 def load(weights_folder: Path | None = None, digest: bytes | None = None, device: str | None = None) -> ColourModel:
     """The model with the shipped weights or a folder's, on the named torch device or else the best one there is."""
-    if find_spec("torch") is None:
+    if find_spec("torch") is None or find_spec("constriction") is None:
         raise MissingExtraError(NAME)
     weights = load_weights(NAME, weights_folder, digest)
     from pcacodec.colour.sparsepcac.convolution import find_device
