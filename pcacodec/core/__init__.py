@@ -1,5 +1,5 @@
-"""What geometry and colour coding share: the Morton tree, integer networks, range coding and weights."""
+"""What geometry and colour coding share: Morton keys, integer networks, entropy coding and weights."""
 
-from pcacodec.core.cpu import prefer_wide_kernels
+from pcacodec.core.cpu import build_folder
 
-prefer_wide_kernels(__path__)
+__path__.insert(0, build_folder(__file__))

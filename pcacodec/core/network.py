@@ -1,4 +1,4 @@
-# cython: language_level=3
+# cython: language_level=3, infer_types=True
 # mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
 # ruff: noqa: F821
 """A small ReLU network in 16-bit integers, which can learn as it runs.
@@ -16,13 +16,28 @@ from collections.abc import Mapping
 
 import cython
 import numpy as np
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.pcacodec.core.vector import (
+    LANES,
+    Shorts,
+    add,
+    dot_product,
+    load,
+    minimum,
+    multiply,
+    positive_lanes,
+    shift_left,
+    shift_right,
+    splat,
+    store,
+)
 
 from pcacodec.errors import WeightsError
 
 # For each byte, the places of its set bits first.
 _BYTES = np.arange(256)[:, None] >> np.arange(8) & 1
 SET_BITS = cython.declare(cython.ushort[2048], np.argsort(1 - _BYTES, 1, "stable").ravel().tolist())
+BIT_COUNTS = cython.declare(cython.uchar[256], _BYTES.sum(1).tolist())
 
 
 @cython.cclass
@@ -56,21 +71,10 @@ class Network:
             if k:
                 rectify(self.out, layer)
             layer.rows[layer.count], layer.values[layer.bias] = layer.bias, ONE
-            # Constant lane counts keep the sums in registers.
-            if layer.width == 64:
-                weighted_sum(layer, 64, 0, 64, self.out)
-            elif layer.width == 96:
-                weighted_sum(layer, 96, 0, 96, self.out)
-            elif layer.width == 128:
-                weighted_sum(layer, 128, 0, 128, self.out)
-            elif layer.width == 160:
-                weighted_sum(layer, 160, 0, 160, self.out)
-            elif layer.width == 256:
-                weighted_sum(layer, 256, 0, 128, self.out)
-                weighted_sum(layer, 256, 128, 128, self.out)
-            else:
-                for j in range(0, layer.width, 32):
-                    weighted_sum(layer, layer.width, j, 32, self.out)
+            for j in range(0, layer.width - 32, 64):
+                weighted_sum(layer, j, 64, self.out)
+            if layer.width % 64:
+                weighted_sum(layer, layer.width - 32, 32, self.out)
 
     def differentiate(self) -> cython.void:
         """Fills `gradient` with the direction in which `out` would better fit the lesson."""
@@ -90,26 +94,12 @@ class Network:
         below = cython.declare(cython.short[MAX_WIDTH])
         here = cython.declare(cython.short[MAX_WIDTH])
         k: cython.int
-        j: cython.int
         memcpy(below, self.gradient, cython.sizeof(below))
         for k in range(self.depth - 1, -1, -1):
             layer: cython.pointer(Layer) = cython.address(self.layers[k])
-            for j in range(MAX_WIDTH):
-                here[j], below[j] = below[j], 0
-            if layer.width == 32:
-                descend(layer, 32, here, below, k > 0, weight, self.dither)
-            elif layer.width == 64:
-                descend(layer, 64, here, below, k > 0, weight, self.dither)
-            elif layer.width == 96:
-                descend(layer, 96, here, below, k > 0, weight, self.dither)
-            elif layer.width == 128:
-                descend(layer, 128, here, below, k > 0, weight, self.dither)
-            elif layer.width == 160:
-                descend(layer, 160, here, below, k > 0, weight, self.dither)
-            elif layer.width == 256:
-                descend(layer, 256, here, below, k > 0, weight, self.dither)
-            else:
-                descend(layer, layer.width & ~31, here, below, k > 0, weight, self.dither)
+            memcpy(here, below, 2 * layer.width)
+            memset(below, 0, 2 * layer.bias if k else 0)
+            descend(layer, layer.width, here, below, k > 0, weight, self.dither)
             self.dither = self.dither * 1664525 + 1013904223
 
     def sample(self, importance: cython.float) -> cython.float:
@@ -172,35 +162,24 @@ class Network:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def product(a: cython.short, b: cython.short) -> cython.short:
-    """a * b / 32768, rounded: one vector instruction on most CPUs."""
-    return cython.cast(cython.short, ((cython.cast(cython.int, a) * b >> 14) + 1) >> 1)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
 def rectify(sums: cython.p_short, layer: cython.pointer(Layer)) -> cython.void:
     """Lists the positive sums as the layer's inputs, eight at a time by a table of their signs."""
-    signs = cython.declare(cython.uchar[MAX_WIDTH])
-    eight = cython.declare(cython.ulonglong)
     rows = cython.declare(cython.ushort[8])
-    width: cython.Py_ssize_t = layer.bias & ~31
     count: cython.Py_ssize_t = 0
-    j: cython.Py_ssize_t
-    k: cython.Py_ssize_t
-    for j in range(width):
-        signs[j] = sums[j] > 0
-    for j in range(width):
-        layer.values[j] = cython.cast(cython.short, min(sums[j], cython.cast(cython.short, 8191)) << 2)
-    for j in range(0, width, 8):
-        memcpy(cython.address(eight), signs + j, 8)
-        pattern: cython.Py_ssize_t = eight * cython.cast(cython.ulonglong, 0x0102040810204080) >> 56
-        for k in range(8):
-            rows[k] = SET_BITS[8 * pattern + k] + cython.cast(cython.ushort, j)
-        memcpy(layer.rows + count, rows, 16)
-        count += eight * cython.cast(cython.ulonglong, 0x0101010101010101) >> 56
+    first: cython.int
+    start: cython.ushort
+    for j in range(layer.bias // LANES):
+        first = j * LANES
+        vector = load(sums + first)
+        store(layer.values + first, shift_left(minimum(vector, splat(8191)), 2))
+        positive = positive_lanes(vector)
+        for byte in range(LANES // 8):
+            pattern = positive >> 8 * byte & 255
+            start = first + 8 * byte
+            for k in range(8):
+                rows[k] = SET_BITS[8 * pattern + k] + start
+            memcpy(layer.rows + count, rows, 16)
+            count += BIT_COUNTS[pattern]
     layer.count = count
 
 
@@ -209,23 +188,20 @@ def rectify(sums: cython.p_short, layer: cython.pointer(Layer)) -> cython.void:
 @cython.nogil
 @cython.exceptval(check=False)
 def weighted_sum(
-    layer: cython.pointer(Layer), width: cython.int, first: cython.int, lanes: cython.int, out: cython.p_short
+    layer: cython.pointer(Layer), first: cython.int, columns: cython.int, out: cython.p_short
 ) -> cython.void:
-    sums = cython.declare(cython.short[160])
-    i: cython.Py_ssize_t = 0
-    j: cython.Py_ssize_t
-    index: cython.Py_ssize_t = -1
-    for j in range(lanes):
-        sums[j] = 0
-    while index != layer.bias:  # GCC would pair up the turns of a counted loop, and then fail to vectorise it
-        index = layer.rows[i]
-        row: cython.p_short = layer.weights + first + index * width
-        value: cython.short = layer.values[index]
-        for j in range(lanes):
-            sums[j] += product(row[j], value)
-        i += 1
-    for j in range(lanes):
-        out[first + j] = sums[j]
+    sums = cython.declare(Shorts[8])
+    width: cython.Py_ssize_t = layer.width
+    weights = layer.weights + first
+    for j in range(columns // LANES):
+        sums[j] = splat(0)
+    for i in range(layer.count + 1):
+        row = layer.rows[i]
+        value = splat(layer.values[row])
+        for j in range(columns // LANES):
+            sums[j] = add(sums[j], multiply(load(weights + row * width + j * LANES), value))
+    for j in range(columns // LANES):
+        store(out + first + j * LANES, sums[j])
 
 
 @cython.cfunc
@@ -246,9 +222,7 @@ def descend(
     j: cython.Py_ssize_t
     for i in range(layer.count if hidden else 0):
         row: cython.p_short = layer.weights + layer.rows[i] * width
-        total: cython.int = 4096
-        for j in range(width):
-            total += row[j] * here[j]
+        total: cython.int = dot_product(row, here, width, 4096)
         # A unit at its ceiling is not pushed higher: that would change nothing, and so go on without end.
         most: cython.int = 32767 * (layer.values[layer.rows[i]] < 4 * 8191)
         below[layer.rows[i]] = min(max(total >> 13, -32767), most)
@@ -267,8 +241,9 @@ def descend(
         value: cython.short = min(max(layer.values[layer.rows[i]] * rate >> 12, -32000), 32000)
         dither += 1640531527
         noise: cython.short = dither >> 24  # most steps are below one unit, so they are rounded at random
-        for j in range(width):
-            row[j] += cython.cast(cython.short, product(here[j], value) + noise) >> 8
+        for j in range(width // LANES):
+            change = shift_right(add(multiply(load(here + j * LANES), splat(value)), splat(noise)), 8)
+            store(row + j * LANES, add(load(row + j * LANES), change))
 
 
 def _aligned(matrix: np.ndarray) -> np.ndarray:

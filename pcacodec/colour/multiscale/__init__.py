@@ -1,8 +1,8 @@
 """The default colour model: a closed-loop RAHT whose predictions and probabilities come from a small network."""
 
-from pcacodec.core.cpu import prefer_wide_kernels
+from pcacodec.core.cpu import build_folder
 
-prefer_wide_kernels(__path__)
+__path__.insert(0, build_folder(__file__))
 
 from pcacodec.colour.multiscale.models import Lossless, Multiscale  # noqa: E402
 
