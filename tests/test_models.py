@@ -10,8 +10,9 @@ from pcacodec import StreamError, WeightsError
 from pcacodec.colour import PRESETS
 from pcacodec.colour.multiscale import Lossless, Multiscale
 from pcacodec.core.morton import to_cells, to_keys
-from pcacodec.core.weights import load_weights, save_weights
+from pcacodec.core.weights import load_weights
 from pcacodec.geometry.occupancy import Occupancy
+from pcacodec.training.weights import save_weights
 
 quick = settings(max_examples=60, deadline=None, derandomize=True)
 presets = st.sampled_from(PRESETS)

@@ -10,8 +10,8 @@ from program import run
 import pcacodec
 from pcacodec.colour import load_model
 from pcacodec.core.morton import to_cells, to_keys
-from pcacodec.core.weights import save_weights
 from pcacodec.errors import MissingExtraError, OptionError, StreamError, WeightsError
+from pcacodec.training.weights import save_weights
 
 torch = pytest.importorskip("torch")
 

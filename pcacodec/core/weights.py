@@ -1,4 +1,4 @@
-"""Weights files, found by name and by the hash that a stream records."""
+"""Weights files, found by name and by the digest that a stream records."""
 
 import zlib
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ import numpy as np
 import safetensors.numpy
 
 from pcacodec.errors import WeightsError
-from pcacodec.system.output import atomic_output
 
 SHIPPED = Path(import_module("pcacodec.models").__path__[0])
 
@@ -22,7 +21,8 @@ class _Tensors(dict[str, np.ndarray]):
 
 @dataclass(frozen=True)
 class Weights:
-    digest: bytes  # four bytes
+    path: Path
+    digest: bytes  # four bytes: the file's CRC-32
     tensors: dict[str, np.ndarray]
 
 
@@ -31,25 +31,23 @@ def load_weights(name: str, folder: Path | None = None, digest: bytes | None = N
     if folder is not None and not any(Path(folder).glob("*.safetensors")):
         raise WeightsError(f"{folder} holds no weights (.safetensors files)")
     folders = [SHIPPED] if folder is None else [Path(folder), SHIPPED]
-    for pattern in [f"{name}.safetensors"] + [f"{name}.*.safetensors"] * (digest is not None):
+    patterns = [f"{name}.safetensors"]
+    if digest is not None:
+        patterns.append(f"{name}.*.safetensors")  # weights that newer ones have replaced
+    for pattern in patterns:
         for path in (path for each in folders for path in sorted(each.glob(pattern))):
             weights = _read(path, path.stat().st_mtime_ns)
             if digest in (None, weights.digest):
                 return weights
     wanted = name if digest is None else f"{name} ({digest.hex()})"
-    raise WeightsError(f"the weights {wanted} are not installed: name their folder with --weights")
-
-
-def save_weights(name: str, folder: Path, tensors: dict[str, np.ndarray]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    with atomic_output(folder / f"{name}.safetensors") as file:
-        file.write(safetensors.numpy.save(tensors))
+    raise WeightsError(f"the weights {wanted} are not installed: name their folder with `weights`")
 
 
 @lru_cache(maxsize=16)
 def _read(path: Path, _modified: int) -> Weights:
+    """The time of modification is part of the cache's key, so that a retrained file is read again."""
     data = path.read_bytes()
     try:
-        return Weights(zlib.crc32(data).to_bytes(4, "big"), _Tensors(safetensors.numpy.load(data)))
+        return Weights(path, zlib.crc32(data).to_bytes(4, "big"), _Tensors(safetensors.numpy.load(data)))
     except safetensors.SafetensorError as error:
         raise WeightsError(f"{path} is not a weights file: {error}") from error

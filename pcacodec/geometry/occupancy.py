@@ -12,8 +12,8 @@ from pcacodec.geometry.occupancy_kernel import OccupancyNetwork
 
 class Occupancy:
     def __init__(self, preset: str, weights_folder: Path | None = None, digest: bytes | None = None) -> None:
-        weights = load_weights(f"geometry-{preset}", weights_folder, digest)
-        self.digest, self._tensors = weights.digest, weights.tensors
+        self.weights = load_weights(f"geometry-{preset}", weights_folder, digest)
+        self.digest, self._tensors = self.weights.digest, self.weights.tensors
 
     def encode(self, keys: np.ndarray) -> bytes:
         """The stream for one or more distinct rising Morton keys."""

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pcacodec.core.weights import save_weights
 from pcacodec.system.output import atomic_output
 from pcacodec.training.recipes import FILES
 from pcacodec.training.synthesis import Corpus
 from pcacodec.training.trainer import Cloud, Tensors, Trainer
+from pcacodec.training.weights import save_weights
 
 VOXELS_PER_CLOUD = 50_000
 Progress = Callable[[float, float], None]

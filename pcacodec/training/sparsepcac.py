@@ -9,13 +9,14 @@ import torch
 
 from pcacodec.colour.sparsepcac import NAME
 from pcacodec.colour.sparsepcac.network import Network, read_network
-from pcacodec.core.weights import Weights, save_weights
+from pcacodec.core.weights import Weights
 from pcacodec.errors import OptionError, WeightsError
 from pcacodec.system.output import atomic_output
 from pcacodec.training.sparsepcac_data import Batch, Batches
 from pcacodec.training.sparsepcac_loss import cloud_losses
 from pcacodec.training.sparsepcac_recipes import Recipe
 from pcacodec.training.synthesis import Corpus
+from pcacodec.training.weights import save_weights
 
 CHECKPOINT = f"{NAME}.checkpoint"
 SAVE_EVERY = 200

@@ -24,8 +24,8 @@ GREEN_FIRST = [1, 0, 2]
 
 class Multiscale:
     def __init__(self, preset: str, weights_folder: Path | None = None, digest: bytes | None = None) -> None:
-        weights = load_weights(f"multiscale-{preset}", weights_folder, digest)
-        self.digest, self._tensors = weights.digest, weights.tensors
+        self.weights = load_weights(f"multiscale-{preset}", weights_folder, digest)
+        self.digest, self._tensors = self.weights.digest, self.weights.tensors
 
     def encode(self, keys: np.ndarray, rgb: np.ndarray, rate: float) -> tuple[list[bytes], np.ndarray]:
         bits = Bits()
@@ -67,8 +67,8 @@ class Lossless:
     """Codes (n, 3) int32 values in 0..65535 exactly."""
 
     def __init__(self, weights_folder: Path | None = None, digest: bytes | None = None) -> None:
-        weights = load_weights("lossless", weights_folder, digest)
-        self.digest, self._tensors = weights.digest, weights.tensors
+        self.weights = load_weights("lossless", weights_folder, digest)
+        self.digest, self._tensors = self.weights.digest, self.weights.tensors
 
     def encode(self, keys: np.ndarray, values: np.ndarray) -> list[bytes]:
         bits = Bits()
