@@ -15,6 +15,8 @@ from pcacodec.errors import (
 
 if TYPE_CHECKING:
     from pcacodec.api import came_from, decode, decode_file, encode, encode_file, info
+    from pcacodec.batch.folders import decode_folder, encode_folder
+    from pcacodec.batch.outcome import Outcome
     from pcacodec.cloud import PointCloud
     from pcacodec.evaluation.metrics import evaluate
     from pcacodec.formats import read, write
@@ -28,6 +30,7 @@ __all__ = [
     "MissingExtraError",
     "OptionError",
     "Options",
+    "Outcome",
     "OutputError",
     "PcacodecError",
     "PointCloud",
@@ -37,8 +40,10 @@ __all__ = [
     "came_from",
     "decode",
     "decode_file",
+    "decode_folder",
     "encode",
     "encode_file",
+    "encode_folder",
     "evaluate",
     "info",
     "read",
@@ -49,6 +54,8 @@ __all__ = [
 _MODULES = {
     "cloud": ("PointCloud",),
     "api": ("came_from", "decode", "decode_file", "encode", "encode_file", "info"),
+    "batch.folders": ("decode_folder", "encode_folder"),
+    "batch.outcome": ("Outcome",),
     "evaluation.metrics": ("evaluate",),
     "formats": ("read", "write"),
     "options": ("Options",),

@@ -104,7 +104,7 @@ def test_a_folder_with_a_bad_file(cluster):
 
 def test_an_absent_scheduler_is_named():
     pcacodec.write("in.ply", voxel_cloud(6))
-    impatient = after("from pcacodec.cli import cluster; cluster.SECONDS_TO_CONNECT = 0.2")
+    impatient = after("from pcacodec.batch import cluster; cluster.SECONDS_TO_CONNECT = 0.2")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

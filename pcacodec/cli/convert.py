@@ -1,105 +1,95 @@
 """What `encode` and `decode` share: runs a job on a file, a pipe or a folder, here or on a cluster."""
 
+import logging
 import os
 import sys
 import time
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from pcacodec.cli import options
-from pcacodec.cli.jobs import Job
-from pcacodec.cli.outcome import Outcome, announce, conclude
-from pcacodec.cli.progress import progress
+from pcacodec.batch.execution import Execution
+from pcacodec.batch.jobs import Job
+from pcacodec.cli import messages, options
+from pcacodec.cli.progress import Progress, progress
+from pcacodec.cli.summary_line import settings_line, summary_line
 from pcacodec.errors import OptionError
-from pcacodec.system.output import Target, check_output
-
-if TYPE_CHECKING:
-    from pcacodec.cli.report import Report
+from pcacodec.system.output import Target, check_output, is_same_file
 
 
-@dataclass(frozen=True)
-class Run:
-    """The arguments that say where and how a job runs. They never change the bytes that it writes."""
+def convert(
+    kind: type[Job],
+    source: str,
+    target: str,
+    force: bool,
+    threads: int,
+    scheduler: str | None,
+    report: str | None,
+    **job_options: Any,
+) -> None:
+    """Takes all of a command's arguments. Those that it does not name go to the API under their own names."""
+    job = kind(**job_options)
+    report_target = options.stdout(text=True) if report == "-" else report
+    execution = Execution(force, threads, report_target, scheduler, may_fork=True)
+    if scheduler and messages.verbosity < messages.VERBOSE:
+        logging.disable()  # Dask logs at length what we say in one line
+        warnings.filterwarnings("ignore", module="distributed")
+    if source != "-" and os.path.isdir(source):
+        _convert_folder(job, source, target, execution)
+    else:
+        _convert_file(job, source, _file_name(job, source, target), execution)
 
-    source: str
-    target: str
-    force: bool
-    threads: int
-    scheduler: str | None
-    report: Path | None
 
-    def convert(self, job: Job) -> None:
-        if self.source != "-" and os.path.isdir(self.source):
-            self._folder(job)
-        else:
-            self._file(job)
+def _convert_file(job: Job, source: str, target: str, execution: Execution) -> None:
+    started = time.perf_counter()
+    job = job.for_output(Path(Path(target).name))
+    output: Target = options.stdout(text=bool(job.options.get("ascii"))) if target == "-" else Path(target)
+    check_output(output, execution.overwrite, options.input_of(source), job.geometry)
+    report = None
+    if execution.report is not None:
+        from pcacodec.batch.report import Report
 
-    def _file(self, job: Job) -> None:
-        started = time.perf_counter()
-        source, target = Path(self.source), self._target_file(job)
-        job = job.for_file(Path(target.name))
-        output: Target = target
-        if self.target == "-":
-            output = options.stdout(job.writes_text)
-        else:
-            check_output(target, self.force, Path("/dev/stdin") if self.source == "-" else source, job.geometry)
-        report = self._report([source, target, job.geometry or source])
-        with (
-            options.named_input(self.source) as data,
-            self._workers() as (cluster, threads),
-            progress(f"{job.verb} {source.name}") as update,
-        ):
-            summary = job.run(data, output, overwrite=self.force, threads=threads, executor=cluster, progress=update)
-        outcome = Outcome(source, target, "written", summary, time.perf_counter() - started)
-        announce(outcome, in_folder=False)
-        if report:
-            report.write([outcome])
+        if is_same_file(execution.report, output):
+            raise OptionError("the report and the output would go to the same place: name a file for one")
+        files = [Path(source), Path(target), *filter(None, [job.geometry])]
+        report = Report(execution.report, execution.overwrite, files, messages.with_flags)
+    with (
+        options.named_input(source) as data,
+        progress(f"{job.activity} {Path(source).name}") as update,
+        execution.connect(update.workers_changed) as (executor, threads),
+    ):
+        summary = job.run(
+            data, output, overwrite=execution.overwrite, threads=threads, executor=executor, progress=update
+        )
+    seconds = time.perf_counter() - started
+    for note in summary.notes:
+        messages.say(f"note: {note}")
+    messages.detail(f"{settings_line(summary)}, {seconds:.2f} s")
+    messages.say(f"{Path(source)} -> {Path(target)}: {summary_line(summary)}")
+    if report:
+        from pcacodec.batch.outcome import Outcome
 
-    def _target_file(self, job: Job) -> Path:
-        """As with cp, a file goes into OUT if that is a folder."""
-        if self.target == "-" or not (os.path.isdir(self.target) or self.target.endswith(("/", os.sep))):
-            return Path(self.target)
-        if self.source == "-":
-            raise OptionError(f"stdin has no name to give to a file in {self.target}: name the output")
-        return Path(self.target, job.output_name(Path(self.source)))
+        report.write([Outcome(Path(source), Path(target), "written", summary, seconds)])
 
-    def _folder(self, job: Job) -> None:
-        from pcacodec.cli.batch import run_batch
-        from pcacodec.cli.folders import plan
 
-        if self.target == "-":
-            raise OptionError(f"{self.source} is a folder, which cannot go to stdout: name an output folder")
-        started = time.perf_counter()
-        here = Path.cwd() if self.scheduler else Path()  # workers have working folders of their own
-        source, target = here / self.source, here / self.target
-        tasks, outcomes = plan(job, source, target, self.force)
-        with self._workers() as (cluster, threads):
-            if not cluster:
-                job.prepare()
-            target.mkdir(parents=True, exist_ok=True)
-            report = self._report([path for task in tasks for path in (task.source, task.target)])
-            for outcome in outcomes:
-                announce(outcome, in_folder=True)
-            outcomes += run_batch(job.verb, tasks, threads, cluster)
-        conclude(outcomes, time.perf_counter() - started)
-        if report:
-            report.write(outcomes)
-        if any(outcome.status == "failed" for outcome in outcomes):
-            sys.exit(1)
+def _file_name(job: Job, source: str, target: str) -> str:
+    """As with cp, a file goes into OUT if that is a folder."""
+    is_folder = target != "-" and (os.path.isdir(target) or target.endswith(("/", os.sep)))
+    if not is_folder:
+        return target
+    if source == "-":
+        raise OptionError(f"stdin has no name to give to a file in {target}: name the output")
+    return os.path.join(target, job.output_name(Path(source)))
 
-    def _workers(self) -> AbstractContextManager[tuple[Executor | None, int]]:
-        if not self.scheduler:
-            return nullcontext((None, self.threads))
-        from pcacodec.cli.cluster import cluster
 
-        return cluster(self.scheduler)
+def _convert_folder(job: Job, source: str, target: str, execution: Execution) -> None:
+    from pcacodec.batch.folders import convert_folder
+    from pcacodec.cli.folder_display import FolderDisplay, conclude
 
-    def _report(self, files: list[Path]) -> "Report | None":
-        if self.report is None:
-            return None
-        from pcacodec.cli.report import Report
-
-        return Report(self.report, self.force, files)
+    if target == "-":
+        raise OptionError(f"{source} is a folder, which cannot go to stdout: name an output folder")
+    with Progress(job.activity) as display:
+        outcomes = convert_folder(job, Path(source), Path(target), execution, FolderDisplay(display))
+    conclude(outcomes, display.elapsed)
+    if any(outcome.status == "failed" for outcome in outcomes):
+        sys.exit(1)

@@ -1,14 +1,14 @@
 """`pcacodec encode`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
+from pcacodec.batch.jobs import Encoding
 from pcacodec.cli import options
-from pcacodec.cli.convert import Run
-from pcacodec.cli.jobs import Encoding
-from pcacodec.options import DEFAULT_RATE, Options
+from pcacodec.cli.convert import convert
+from pcacodec.cli.help_sections import SectionedCommand, heading
+from pcacodec.options import DEFAULT_RATE
 
 EXAMPLES = """\b
 Examples:
@@ -19,34 +19,37 @@ Examples:
   gunzip -c scan.ply.gz | pcacodec encode - scan.bin"""
 
 
-@click.command("encode", epilog=EXAMPLES)
+@click.command("encode", cls=SectionedCommand, epilog=EXAMPLES)
 @options.source
 @options.target
+@heading("Main options")
 @click.option("--rate", type=float, metavar="1..7", help=f"Colour quality, 7 the highest.  [default: {DEFAULT_RATE}]")
+@click.option("--lossless", is_flag=True, help="Keep colour exact too.")
+@options.preset
+@heading("Colour")
 @click.option("--psnr", type=float, metavar="DB", help="The smallest stream that reaches this Y-PSNR.")
 @click.option("--bpp", type=float, metavar="B", help="The best colour within this many bits a point.")
-@click.option("--lossless", is_flag=True, help="Keep colour exact too.")
 @options.model
-@options.preset
 @options.weights
+@heading("Positions and order")
 @click.option("--precision", type=float, metavar="P", help="Round positions to multiples of P.")
 @click.option("--bits", type=int, metavar="N", help="Round positions to N bits along the longest axis.")
 @click.option("--keep-order", is_flag=True, help="Keep the order of the points.")
 @click.option("--attributes-only", is_flag=True, help="Leave out positions: decode will need --geometry.")
-@click.option("--tile-points", type=int, metavar="N", help="Points a tile: fewer take less memory and more bits.")
-@click.option("--verify", is_flag=True, help="Decode and compare before keeping the output.")
-@options.device
-@options.report
-@options.scheduler
+@heading("Time and memory")
 @options.threads
+@click.option("--tile-points", type=int, metavar="N", help="Points a tile: fewer take less memory and more bits.")
+@options.device
+@options.scheduler
+@heading("Output and messages")
 @options.force
+@click.option("--verify", is_flag=True, help="Decode and compare before keeping the output.")
+@options.report
 @options.verbosity
-def command(
-    source: str, target: str, force: bool, threads: int, scheduler: str | None, report: Path | None, **chosen: Any
-) -> None:
+def command(**arguments: Any) -> None:
     """Compress the point cloud IN (PLY, LAS, LAZ or PCD) to the stream OUT.
 
     Only colour is lossy. Every point, its position and its other properties come back exactly, though perhaps in
     another order. IN and OUT may be folders, or - for stdin and stdout.
     """
-    Run(source, target, force, threads, scheduler, report).convert(Encoding(Options(**chosen)))
+    convert(Encoding, **arguments)

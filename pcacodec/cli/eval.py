@@ -195,7 +195,7 @@ def _clouds_in(reference: Path) -> dict[str, Path]:
     """By name: the path without its extension, unless two files would then share it."""
     if not reference.is_dir():
         return {reference.stem: reference}
-    from pcacodec.cli.folders import walk
+    from pcacodec.system.folders import walk
 
     paths = [path for path in walk(reference) if path.suffix.lower() in formats.EXTENSIONS]
     if not paths:

@@ -13,6 +13,7 @@ import click
 from pcacodec import __version__
 from pcacodec.cli import messages
 from pcacodec.errors import MissingExtraError, PcacodecError
+from pcacodec.system.failures import describe
 from pcacodec.system.signals import Interrupted, raise_on_signals
 from pcacodec.system.tuning import tune_for_coding
 
@@ -106,14 +107,14 @@ def _run(command: str) -> int | str | None:
         return done.code
     except Interrupted as stop:
         with suppress(OSError):  # the terminal may be gone
-            messages.error("interrupted" if stop.args[0] == signal.SIGINT else "terminated")
-        os._exit(128 + stop.args[0])  # outputs are cleaned up by now; do not wait for tiles still being coded
+            messages.error("interrupted" if stop.number == signal.SIGINT else "terminated")
+        os._exit(stop.exit_status)  # outputs are cleaned up by now; do not wait for tiles still being coded
     except ModuleNotFoundError as error:
         if error.name not in EXTRA_OF_MODULE:
             raise
         messages.error(str(MissingExtraError("pose" if command == "pose" else EXTRA_OF_MODULE[error.name])))
     except (PcacodecError, OSError, MemoryError) as error:
-        messages.error(messages.describe(error))
+        messages.error(describe(error))
     _drop_unwritable_output()
     return 1
 

@@ -3,34 +3,26 @@
 import re
 import sys
 
-from pcacodec.errors import PcacodecError
+QUIET, NORMAL, VERBOSE = -1, 0, 1
 
-verbosity = 0  # each -v adds one, each -q takes one away
+verbosity = NORMAL  # each -v adds one, each -q takes one away
 flags: dict[str, str] = {}  # the running command's flag for each of the library's argument names
 
 ARGUMENT_NAME = r"(?<![^\s(])`(\w+)`(?![.,:;]?[^\s.,:;)])"  # a word of its own, and so no part of a file's name
 
 
 def error(text: str) -> None:
-    _write(f"pcacodec: {text}", -1)
+    _write(f"pcacodec: {text}", QUIET)
 
 
 def say(text: str) -> None:
     """A summary or a note: hidden by -q."""
-    _write(text, 0)
+    _write(text, NORMAL)
 
 
 def detail(text: str) -> None:
     """Shown only with -v."""
-    _write(text, 1)
-
-
-def describe(failure: BaseException) -> str:
-    if isinstance(failure, MemoryError):
-        return "out of memory"
-    if isinstance(failure, OSError) and failure.strerror:
-        return f"{failure.filename}: {failure.strerror}" if failure.filename else failure.strerror
-    return str(failure) if isinstance(failure, PcacodecError) else f"{type(failure).__name__}: {failure}"
+    _write(text, VERBOSE)
 
 
 def with_flags(text: str) -> str:
@@ -41,7 +33,7 @@ def with_flags(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def printable(text: str) -> str:

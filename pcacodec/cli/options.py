@@ -84,7 +84,7 @@ source = click.argument("source", metavar="IN", type=click.Path(readable=False, 
 target = click.argument("target", metavar="OUT", type=click.Path(readable=False, allow_dash=True))
 report = click.option(
     "--report",
-    type=click.Path(readable=False, path_type=Path),
+    type=click.Path(readable=False, allow_dash=True),
     metavar="F",
     help="Write a row for each file: CSV if F ends in .csv, else JSON lines.",
 )

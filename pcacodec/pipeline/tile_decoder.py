@@ -15,7 +15,7 @@ from pcacodec.pipeline.spool import Batch, Bin
 from pcacodec.stream.container import Kind, Tile
 from pcacodec.stream.header import Coding, Runtime
 from pcacodec.stream.wire import Reader, check, checksum_of
-from pcacodec.system.workers import beside
+from pcacodec.system.workers import in_background
 
 OCTREE, SCAN, LOOSE = range(3)  # how positions are coded; LOOSE is SCAN without a grid
 WRONG_REFERENCE = "the reference does not have the positions that this stream was encoded with"
@@ -28,7 +28,7 @@ def decode_tile(
     names = coding.roles.colour
     batch = Batch(np.zeros(count, coding.roles.dtype), np.zeros(count, np.int64) if coding.ordered else None)
     keys, tree_rows, fill = _open_geometry(tile, batch, coding, runtime, reference)
-    filled = beside(fill, runtime.spare_thread)
+    filled = in_background(fill, runtime.spare_thread)
     coded = CodedColour(tile.all(Kind.COLOUR), tile.one(Kind.COLOUR_TABLE), tile.colour_checksum)
     channels = decode_colour(coded, keys, coding, runtime, level) if names else []
     filled()

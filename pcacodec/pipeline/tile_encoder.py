@@ -20,7 +20,7 @@ from pcacodec.pipeline.tile_decoder import LOOSE, OCTREE, SCAN, decode_tile, exa
 from pcacodec.stream.container import Kind, Tile
 from pcacodec.stream.header import Coding, Runtime
 from pcacodec.stream.wire import Writer, checksum_of
-from pcacodec.system.workers import beside
+from pcacodec.system.workers import in_background
 
 
 class TileJob(NamedTuple):
@@ -58,7 +58,7 @@ class _Layout(NamedTuple):
 def encode_tile(job: TileJob, colour: Colour | None = None) -> tuple[Tile, Colour]:
     """The coded tile. Its colour is coded too, unless that was done before."""
     layout = _lay_out(job)
-    exact = beside(partial(_encode_exact, layout, job), job.runtime.spare_thread)
+    exact = in_background(partial(_encode_exact, layout, job), job.runtime.spare_thread)
     colour = colour or (_encode_colour(layout, job) if job.coding.roles.colour else NO_COLOUR)
     streams, expected = exact()
     streams += [(Kind.COLOUR, data) for data in colour.coded.streams] + [(Kind.COLOUR_TABLE, colour.coded.table)]

@@ -1,14 +1,16 @@
 """Outputs that appear whole or not at all, and never in place of an input."""
 
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, BinaryIO, TypeGuard
+from typing import BinaryIO, TypeGuard
 
 from pcacodec.errors import OutputError
+from pcacodec.system.disk import EarlyWriteback, sync_file, sync_folder
 
 Target = str | os.PathLike[str] | BinaryIO
 
@@ -45,9 +47,9 @@ def check_output(target: Target, overwrite: bool, *inputs: object) -> None:
 def atomic_output(target: Target, overwrite: bool = True) -> Iterator[BinaryIO]:
     """An empty file to write, seek and read back. It reaches `target` only if the block ends without an error.
 
-    A path gets the file in one step. Without `overwrite` that step fails if the path is taken, even by a file that
-    appeared while the block ran. A replaced file keeps its permissions, and a symbolic link keeps pointing at it.
-    A device, a pipe or an open file is sent a copy at the end.
+    A path gets the file in one step, once its bytes are on the disk. Without `overwrite` that step fails if the path
+    is taken, even by a file that appeared while the block ran. A replaced file keeps its permissions, and a symbolic
+    link keeps pointing at it. A device, a pipe or an open file is sent a copy at the end.
     """
     in_block = False
     try:
@@ -123,8 +125,10 @@ def _published(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
         with open(partial, "x+b") if unnamed is None else open(unnamed, "r+b") as file:
             if old_mode:
                 os.chmod(partial if unnamed is None else unnamed, old_mode & 0o777)
-            with _duplicate(file) as lent:
+            # The block gets a second handle, since some writers close what they are given.
+            with io.BufferedRandom(EarlyWriteback(os.dup(file.fileno()), "r+")) as lent:
                 yield lent
+            sync_file(file.fileno())
             if unnamed is not None:
                 # Only with a src_dir_fd does Python call linkat, which follows the link in /proc.
                 os.link(f"/proc/self/fd/{unnamed}", partial, src_dir_fd=unnamed)
@@ -135,6 +139,7 @@ def _published(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+    sync_folder(path.parent)
 
 
 def _open_unnamed(folder: Path) -> int | None:
@@ -168,14 +173,9 @@ def _copied(target: Target) -> Iterator[BinaryIO]:
     import tempfile
 
     with tempfile.TemporaryFile() as spool:
-        with _duplicate(spool) as lent:
+        with open(os.dup(spool.fileno()), "r+b") as lent:
             yield lent
         spool.seek(0)
         with open(target, "ab") if isinstance(target, str | os.PathLike) else nullcontext(target) as destination:
             shutil.copyfileobj(spool, destination)
             destination.flush()
-
-
-def _duplicate(file: IO[bytes]) -> BinaryIO:
-    """A second handle on the file, for a writer that may close what it is given."""
-    return open(os.dup(file.fileno()), "r+b")

@@ -1,93 +1,168 @@
-"""Tasks in processes on this machine. Small files spend much of their time in Python, which threads cannot share."""
+"""Tasks in processes on this machine. Small files spend much of their time in Python, which threads cannot share.
 
-import multiprocessing
+The standard ProcessPoolExecutor does not suit a library. Its processes either run the caller's script again or are
+forked amid the caller's threads, and one that dies fails the tasks of all the others.
+"""
+
 import os
+import pickle
 import signal
+import subprocess
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import closing, contextmanager, suppress
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from queue import SimpleQueue
+from typing import IO, Any, NoReturn
 
-from pcacodec.system.signals import REQUESTS, Interrupted, raise_on_signals
+from pcacodec.errors import PcacodecError
+from pcacodec.system.signals import STOP_SIGNALS, raise_on_signals
+from pcacodec.system.tuning import tune_for_coding
 
-Task = TypeVar("Task", bound=Callable[[], Any])
-
-
-def finished(executor: Executor, waiting: deque[Task], window: int) -> Iterator[tuple[Task, Future]]:
-    """Each task with its future as it ends, `window` at a time. If the executor breaks, the rest stay waiting."""
-    running: dict[Future, Task] = {}
-    while True:
-        with suppress(BrokenExecutor):
-            while waiting and len(running) < window:
-                future = executor.submit(waiting[0])
-                running[future] = waiting.popleft()
-        if not running:
-            return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            yield running.pop(future), future
+SECONDS_BETWEEN_PARENT_CHECKS = 0.2
+# The arguments are the parent's sys.path, so that both import the same pcacodec.
+WORKER_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve_stdin; serve_stdin()"
 
 
-@contextmanager
-def in_processes(tasks: list[Task], count: int) -> Iterator[Iterator[tuple[Task, Future]]]:
-    """Like `finished`, but a process that dies costs no task but its own. Enter it before starting any thread."""
-    with _pool(count, "fork" if sys.platform == "linux" else "spawn") as pool:
-        pool.submit(int)  # forks now
-        with closing(_surviving(pool, deque(tasks), count)) as results:
-            yield results
+class ProcessDied(PcacodecError):
+    """A worker process ended while it held a task."""
 
 
-def _surviving(pool: Executor, waiting: deque[Task], count: int) -> Generator[tuple[Task, Future], None, None]:
-    suspects = []
-    for task, future in finished(pool, waiting, 2 * count):
-        if isinstance(future.exception(), BrokenExecutor):
-            suspects.append(task)
-        else:
-            yield task, future
-    for task in suspects:
-        with _pool(1, "spawn") as alone:
-            yield from finished(alone, deque([task]), 1)
-    if waiting:
-        with _pool(count, "spawn") as fresh:
-            yield from _surviving(fresh, waiting, count)
+class ProcessPool(ThreadPoolExecutor):
+    """An executor whose threads each hand a task to an idle process, and wait for the result.
 
+    A process that dies fails only its own task, and is replaced. Leaving the pool's context stops the running tasks.
+    """
 
-class _Pool(ProcessPoolExecutor):
+    def __init__(self, count: int, may_fork: bool) -> None:
+        """Forking spares each process its imports. Allow it only while this process has a single thread."""
+        super().__init__(count)
+        self._lock = threading.Lock()  # no process may start once the pool is closing
+        self._is_closing = False
+        self._processes: list[_Process] = []
+        self._idle: SimpleQueue[_Process | None] = SimpleQueue()  # None stands for a process that is yet to start
+        forks = may_fork and sys.platform == "linux"
+        for _ in range(count):
+            self._idle.put(self._start(_ForkedProcess) if forks else None)
+
     def submit(self, task: Any, /, *args: Any, **kwargs: Any) -> Future:
-        return super().submit(_until_stopped, partial(task, *args, **kwargs))
+        return super().submit(self._run, partial(task, *args, **kwargs))
 
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._is_closing = True
+        for process in self._processes:
+            process.terminate()
+        self.shutdown(cancel_futures=True)
+        for process in self._processes:
+            process.wait()
+            _close_pipes(process)
 
-@contextmanager
-def _pool(count: int, method: str) -> Iterator[Executor]:
-    with _Pool(count, multiprocessing.get_context(method), initializer=_start) as pool:
+    def _start(self, start: "Callable[[], _Process]") -> "_Process":
+        with self._lock:
+            if self._is_closing:
+                raise ProcessDied("the job was stopped")
+            self._processes.append(start())
+            return self._processes[-1]
+
+    def _run(self, task: Callable[[], Any]) -> Any:
+        process = self._idle.get()
         try:
-            yield pool
-        except BaseException:
-            for child in multiprocessing.active_children():
-                child.terminate()
-            raise
+            process = process or self._start(_new_interpreter)
+            assert process.stdin and process.stdout
+            try:
+                _send(task, process.stdin)
+                result, error = pickle.load(process.stdout)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                _close_pipes(process)
+                process = None
+                raise ProcessDied("the process that worked on it was killed, perhaps for want of memory") from None
+        finally:
+            self._idle.put(process)
+        if error:
+            raise error
+        return result
 
 
-def _start() -> None:
-    os.environ["RAYON_NUM_THREADS"] = "1"  # or each process starts a thread a core for LAZ
-    for number in REQUESTS:  # the parent hears Ctrl-C too, and passes it on as SIGTERM
-        signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
-    threading.Thread(target=_follow_parent, daemon=True).start()
+class _ForkedProcess:
+    """A copy of this process that serves tasks, with as much of Popen's interface as the pool uses."""
+
+    def __init__(self) -> None:
+        child_reads, parent_writes = os.pipe()
+        parent_reads, child_writes = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            _serve(child_reads, child_writes)
+        os.close(child_reads)
+        os.close(child_writes)
+        self.stdin: IO[bytes] = os.fdopen(parent_writes, "wb")
+        self.stdout: IO[bytes] = os.fdopen(parent_reads, "rb")
+
+    def terminate(self) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGTERM)
+
+    def wait(self) -> None:
+        with suppress(ChildProcessError):  # where SIGCHLD is ignored, nothing is left to wait for
+            os.waitpid(self.pid, 0)
 
 
-def _follow_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+_Process = subprocess.Popen[bytes] | _ForkedProcess
 
 
-def _until_stopped(task: Callable[[], Any]) -> Any:
-    """An idle process may die at once; a busy one first removes what it was writing."""
+def _new_interpreter() -> _Process:
+    arguments = [sys.executable, "-c", WORKER_PROGRAM, *map(str, sys.path)]
+    return subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def _send(value: object, pipe: IO[bytes]) -> None:
+    pipe.write(pickle.dumps(value))
+    pipe.flush()
+
+
+def _close_pipes(process: _Process) -> None:
+    for pipe in process.stdin, process.stdout:
+        with suppress(OSError):
+            assert pipe
+            pipe.close()
+
+
+# What follows runs in the worker processes.
+
+
+def serve_stdin() -> NoReturn:
+    tune_for_coding()
+    results = os.dup(sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # nothing that a library prints may join the results
+    _serve(sys.stdin.fileno(), results)
+
+
+def _serve(task_pipe: int, result_pipe: int) -> NoReturn:
+    """Runs tasks until the pipe closes or a signal stops it. It never returns into the code of a forked parent."""
+    try:
+        for number in STOP_SIGNALS:  # the parent hears Ctrl-C too, and passes it on as SIGTERM
+            signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+        threading.Thread(target=_stop_with_parent, args=(os.getppid(),), daemon=True).start()
+        with open(task_pipe, "rb") as tasks, open(result_pipe, "wb") as results:
+            while tasks.peek():
+                _send(_run_next(tasks), results)
+    finally:
+        os._exit(0)
+
+
+def _run_next(tasks: IO[bytes]) -> tuple[Any, Exception | None]:
+    """An idle process may die at once. A busy one first removes what it was writing."""
     try:
         with raise_on_signals():
-            return task()
-    except Interrupted:
-        os._exit(1)
+            return pickle.load(tasks)(), None
+    except Exception as error:
+        return None, error
+
+
+def _stop_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(SECONDS_BETWEEN_PARENT_CHECKS)
+    os.kill(os.getpid(), signal.SIGTERM)

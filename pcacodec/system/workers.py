@@ -1,20 +1,22 @@
-"""Running tile tasks in order, on threads or on an executor that the caller brings."""
+"""Running tasks on threads, or on an executor that the caller brings."""
 
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pcacodec.errors import OptionError
 
-T = TypeVar("T")
-Progress = Callable[[int, int], None]
+Result = TypeVar("Result")
+Task = TypeVar("Task", bound=Callable[[], Any])
+Progress = Callable[[int, int], None]  # is told the work done, and the total
 
 
 def available_cores() -> int:
@@ -26,13 +28,19 @@ def available_cores() -> int:
     return cores
 
 
+def thread_count(threads: int | None) -> int:
+    """What a `threads` argument asks for. None and 0 mean all cores."""
+    if threads is not None and threads < 0:
+        raise OptionError("`threads` cannot be negative")
+    return threads or available_cores()
+
+
 class Workers:
-    """A context in which tasks run. Leaving it drops the tasks that have not begun, and waits for none."""
+    """A context in which tile tasks run. Leaving it drops the tasks that have not begun, and waits for none."""
 
     def __init__(self, threads: int | None = None, executor: Executor | None = None) -> None:
-        if threads is not None and threads < 0:
-            raise OptionError("the number of threads cannot be negative")
-        self.threads, self.remote = threads or available_cores(), executor is not None
+        self.threads = thread_count(threads)
+        self.is_local = executor is None
         self.executor = executor or ThreadPoolExecutor(self.threads)
         self.pending: deque[Future] = deque()
 
@@ -42,33 +50,52 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         for future in self.pending:
             future.cancel()
-        if not self.remote:
+        if self.is_local:
             self.executor.shutdown(wait=False)
 
     def has_spare_threads(self, tasks: int) -> bool:
-        return not self.remote and tasks < self.threads
+        return self.is_local and tasks < self.threads
 
-    def run(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
-        """The tasks' results, in order. Few are under way at once, which bounds the memory."""
+    def run(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+        """The tasks' results, in order."""
+        # Half as many again keep the threads busy behind a slow task. More would only take memory.
+        most_pending = self.threads + self.threads // 2
         for task in tasks:
-            self.pending.append(self.executor.submit(partial(quietly, task)))
-            if len(self.pending) > self.threads + self.threads // 2:
+            self.pending.append(self.executor.submit(partial(_without_float_warnings, task)))
+            if len(self.pending) > most_pending:
                 yield self.pending.popleft().result()
         while self.pending:
             yield self.pending.popleft().result()
 
 
-def beside(task: Callable[[], T], spare_thread: bool) -> Callable[[], T]:
-    """Starts the task now if there is a thread to spare. Calling what is returned gives its result."""
+def in_background(task: Callable[[], Result], spare_thread: bool) -> Callable[[], Result]:
+    """Starts the task now if there is a thread to spare. Calling what is returned gives its result either way."""
     if not spare_thread:
         return task
     pool = ThreadPoolExecutor(1)
-    future = pool.submit(quietly, task)
+    future = pool.submit(_without_float_warnings, task)
     pool.shutdown(wait=False)
     return future.result
 
 
-def quietly(task: Callable[[], T]) -> T:
+def as_finished(executor: Executor, tasks: Iterable[Task], window: int) -> Generator[tuple[Task, Future], None, None]:
+    """Each task with its future as it ends, with at most `window` submitted. Closing it cancels those not begun."""
+    waiting = iter(tasks)
+    submitted: dict[Future, Task] = {}
+    try:
+        while True:
+            for task in islice(waiting, window - len(submitted)):
+                submitted[executor.submit(task)] = task
+            if not submitted:
+                return
+            for future in wait(submitted, return_when=FIRST_COMPLETED).done:
+                yield submitted.pop(future), future
+    finally:
+        for future in submitted:
+            future.cancel()
+
+
+def _without_float_warnings(task: Callable[[], Result]) -> Result:
     """NaN, infinity and overflow are ordinary data to the codec, and each thread has its own warning state."""
     with np.errstate(all="ignore"):
         return task()
