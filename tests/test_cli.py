@@ -114,6 +114,33 @@ def test_help_version_and_usage():
     assert "OUT" in run("encode", "in.ply", status=2).stderr[-1]
 
 
+@pytest.mark.parametrize("command", ["encode", "decode"])
+def test_help_shows_a_few_main_options_first(command):
+    sections = re.findall(r"^(\w.*):\n((?:  .*\n)+)", run(command, "--help").stdout.decode(), re.MULTILINE)
+    title, first = sections[0]
+    assert title == "Main options"
+    assert len(re.findall(r"^  -", first, re.MULTILINE)) == 3
+    assert "--help" in sections[-1][1]
+
+
+def test_the_verbose_version_names_the_vector_build():
+    for flags in ["--version", "-v"], ["-v", "--version"], ["-Vv"]:
+        lines = run(*flags, env={"PCACODEC_SIMD": "plain"}).stdout.decode().splitlines()
+        assert lines == [f"pcacodec {pcacodec.__version__}", "vector build: plain"]
+
+
+@pytest.mark.parametrize("arguments", ["--version -v", "encode in.ply out.bin", "encode . out", "eval in.ply in.ply"])
+def test_an_unknown_vector_build_is_refused(arguments):
+    assert "PCACODEC_SIMD is 'mmx'" in refusal(*arguments.split(), env={"PCACODEC_SIMD": "mmx"})
+
+
+def test_the_librarys_argument_names_become_the_commands_flags():
+    Path("taken.bin").touch()
+    assert refusal("encode", "in.ply", "taken.bin").endswith("use -f to replace it")
+    assert "--rate and --psnr" in refusal("encode", "in.ply", "out.bin", "--rate", 3, "--psnr", 30)
+    assert "`rate`.ply" in refusal("encode", "`rate`.ply", "out.bin")
+
+
 @pytest.mark.parametrize(
     ("module", "arguments", "env", "extra"),
     [

@@ -27,7 +27,7 @@ class SectionedCommand(click.Command):
         title = "Options"
         for option in self.get_params(ctx):
             title = getattr(option, "heading", title)  # --help joins the last section
-            if record := option.get_help_record(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
                 sections[title].append(record)
         for title, records in sections.items():
             with formatter.section(title):

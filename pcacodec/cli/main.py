@@ -75,6 +75,18 @@ def _flags_of(command: click.Command) -> dict[str, str]:
     return flags
 
 
+def _print_version(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if not wanted:
+        return
+    lines = [f"pcacodec {__version__}"]
+    if context.params["verbose"]:
+        from pcacodec.core.cpu import BUILD
+
+        lines.append(f"vector build: {BUILD}")
+    click.echo("\n".join(lines))
+    context.exit()
+
+
 @click.group(
     cls=LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -85,9 +97,12 @@ Examples:
   pcacodec decode sample.bin back.ply
   pcacodec eval sample.ply back.ply""",
 )
-@click.version_option(__version__, "-V", "--version", message="pcacodec %(version)s")
-def cli() -> None:
+@click.option("-V", "--version", is_flag=True, expose_value=False, callback=_print_version, help="Show the version.")
+@click.option("-v", "--verbose", is_flag=True, is_eager=True, help="With --version: also which vector build runs.")
+def cli(verbose: bool) -> None:
     """A learned point cloud codec. Only colour is lossy: positions and all else come back exactly."""
+    if verbose:
+        raise click.UsageError("-v goes after the command's name")
 
 
 def main() -> NoReturn:
