@@ -73,3 +73,16 @@ def test_no_data_and_existing_weights_are_refused(clouds, tmp_path, monkeypatch)
     (tmp_path / "lossless.safetensors").write_bytes(b"mine")
     assert "already exists" in refusal("train", "lossless", clouds, "-o", ".")
     assert "no textured meshes" in refusal("train", "geometry", ".", "-o", ".")
+
+
+def test_only_geometry_trains_on_clouds_without_colour(clouds, tmp_path):
+    bare = tmp_path / "bare"
+    bare.mkdir()
+    pcacodec.write(bare / "sphere.ply", pcacodec.PointCloud.from_arrays(voxel_cloud(20).xyz))
+    for data, output in ((bare, "a"), (clouds, "b")):
+        train("geometry", data, tmp_path / output, 1, "--preset", "fast")
+    assert (tmp_path / "a/geometry-fast.safetensors").read_bytes() == (
+        tmp_path / "b/geometry-fast.safetensors"
+    ).read_bytes()
+    (line,) = run("train", "lossless", bare, "-o", tmp_path / "a", "--clouds", 3, status=1).stderr
+    assert "has no colour" in line

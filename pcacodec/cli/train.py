@@ -53,7 +53,7 @@ def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
             weights = output / f"{name}.safetensors"
             if weights.exists() and not force and not any(output.glob(f"{name}.*.{seed}.checkpoint")):
                 raise OutputError(f"{weights} already exists: use -f to overwrite it")
-        corpus = Corpus(data)
+        corpus = Corpus(data, needs_colour=model != "geometry")
         output.mkdir(parents=True, exist_ok=True)
         with progress("Drawing", "clouds") as update:
             drawn = draw_clouds(corpus, clouds, seed, output, update)

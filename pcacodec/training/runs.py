@@ -21,7 +21,8 @@ def checkpoint_of(folder: Path, name: str, network: str, seed: int) -> Path:
 
 
 def draw_clouds(corpus: Corpus, count: int, seed: int, folder: Path, progress: Progress) -> list[Cloud]:
-    cache = checkpoint_of(folder, "clouds", f"{count}.{corpus.fingerprint}", seed)
+    # Clouds that were drawn for their shape may be black, so a colour model must not find them.
+    cache = checkpoint_of(folder, "clouds" if corpus.needs_colour else "shapes", f"{count}.{corpus.fingerprint}", seed)
     if cache.exists():
         arrays = list(np.load(cache).values())
         return list(zip(arrays[::2], arrays[1::2], strict=True))

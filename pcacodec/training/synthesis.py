@@ -24,11 +24,12 @@ class Corpus:
     """The files under some folders. One in eight of each sort is held out, and only drawn with `validation`.
 
     A mesh is NAME.npz (`vertices`, `faces`, `uv`) beside the image NAME; any other image is a photo; a scan is
-    NAME.npz (`xyz`, `rgb`) or a point cloud file.
+    NAME.npz (`xyz`, `rgb`) or a point cloud file. Unless the training `needs_colour`, a scan may have none.
     """
 
-    def __init__(self, folders: Iterable[Path | str], validation: bool = False) -> None:
-        files = sorted(path for folder in folders for path in Path(folder).rglob("*"))
+    def __init__(self, folders: Iterable[Path | str], validation: bool = False, needs_colour: bool = True) -> None:
+        self.needs_colour = needs_colour
+        files = sorted(path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
         images = {path.with_suffix(""): path for path in files if path.suffix.lower() in IMAGES}
         arrays = [path for path in files if path.suffix == ".npz"]
         self.textures = {path: images.pop(path.with_suffix("")) for path in arrays if path.with_suffix("") in images}
@@ -62,7 +63,12 @@ class Corpus:
 
     def _from_scan(self, rng: np.random.Generator, voxels: int) -> tuple[np.ndarray, np.ndarray]:
         sizes = np.sqrt([path.stat().st_size for path in self.scans])
-        xyz, rgb = _scan(self.scans[rng.choice(len(sizes), p=sizes / sizes.sum())])
+        path = self.scans[rng.choice(len(sizes), p=sizes / sizes.sum())]
+        xyz, rgb = _scan(path)
+        if rgb is None:
+            if self.needs_colour:
+                raise InputError(f"{path} has no colour: only the geometry model can be trained on it")
+            rgb = np.zeros_like(xyz)
         keep = np.argsort(np.square(xyz - xyz[rng.integers(len(xyz))]).sum(1))[:voxels]
         xyz = xyz[keep] if rng.random() < 0.5 else xyz[keep][:, rng.permutation(3)] * rng.choice([-1, 1], 3)
         return (xyz + rng.integers(16, size=3)) / rng.choice([1, 1, 1, 2]), rgb[keep]
@@ -154,15 +160,18 @@ def _image(path: Path) -> Image.Image:
 
 
 @lru_cache(maxsize=32)
-def _scan(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _scan(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """Positions in voxels, and colours from 0 to 255 if there are any."""
     if path.suffix == ".npz":
         arrays = np.load(path)
-        return arrays["xyz"].astype(np.float32), arrays["rgb"]
+        return arrays["xyz"].astype(np.float32), arrays.get("rgb")
     cloud = pcacodec.read(path)
-    finite = np.isfinite(cloud.xyz).all(1)
-    if cloud.rgb is None or not finite.any():
-        raise InputError(f"{path} has no coloured points to train on")
-    xyz = cloud.xyz[finite] - cloud.xyz[finite].min(0)
-    if xyz.any() and ((xyz % 1).any() or xyz.max() > len(xyz) / 8):  # about one point to a voxel of surface
-        xyz = xyz * (np.sqrt(len(xyz)) / xyz.max())
-    return xyz.astype(np.float32), np.nan_to_num(cloud.rgb[finite] * (255 / colour_peak(cloud.rgb)))
+    xyz, rgb = cloud.xyz.astype(np.float64), cloud.rgb
+    usable = (np.abs(xyz) <= np.finfo(np.float32).max).all(axis=1)
+    if not usable.any():
+        raise InputError(f"{path} has no points to train on")
+    xyz = xyz[usable] - xyz[usable].min(axis=0)
+    is_voxelised = not (xyz % 1).any() and xyz.max() <= len(xyz) / 8
+    if xyz.any() and not is_voxelised:
+        xyz *= np.sqrt(len(xyz)) / xyz.max()  # about one point to a voxel of surface
+    return xyz.astype(np.float32), None if rgb is None else np.nan_to_num(rgb[usable] * (255 / colour_peak(rgb)))
