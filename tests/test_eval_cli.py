@@ -12,6 +12,8 @@ from matplotlib.image import imread
 from program import posix_only, refusal, run
 
 import pcacodec
+from pcacodec.evaluation.benchmark import tmc3
+from pcacodec.evaluation.benchmark.bench import Subject
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +52,8 @@ def test_a_sweep_reports_real_streams_and_serves_as_an_anchor(ball):
     assert [row["rate"] for row in result["rows"]] == list(range(1, 8))
     data, row = pcacodec.encode(ball, rate=3), result["rows"][2]
     assert (row["bytes"], row["colour_bytes"]) == (len(data), pcacodec.info(data).bytes.colour)
+    assert row["weights"] == pcacodec.info(data).weights
+    assert row["weights"]["colour"] in Path("ours.csv").read_text()
     assert row["psnr_y"] == pcacodec.evaluate(ball, pcacodec.decode(data)).psnr_y
     models = ["--model", "multiscale", "--model", "raht"]
     again = strict_json(run("eval", "ref/ball.ply", *models, "--json", "--anchor", "ours.csv", "--plot", "rd.svg"))
@@ -69,12 +73,44 @@ def test_folders_go_on_after_a_bad_file(ball):
     assert [row[0] for row in tables(done)[0]] == ["=1+1", "ball"]
 
 
+def test_exact_gives_a_status_and_one_line():
+    done = run("eval", "ref/ball.ply", "back/ball.ply", "--exact", status=1)
+    assert done.stderr == ["pcacodec: ref/ball.ply: the clouds differ in colour (red, green, blue)"]
+    assert tables(done)[0][0][-1] == "colour (red, green, blue)"
+    done = run("eval", "ref/ball.ply", "back/ball.ply", "--exact", "--ignore", "colour,order", "--json")
+    assert (done.stderr, strict_json(done)["changed"]) == ([], ["red", "green", "blue"])
+
+
+def test_a_folder_of_streams_and_a_piped_stream(ball):
+    run("encode", "ref", "streams", "--lossless", "--keep-order")
+    (row,) = strict_json(run("eval", "ref", "streams", "--exact", "--json"))["rows"]
+    stream = Path("streams/ball.ply.pcac").read_bytes()
+    assert (row["differences"], row["weights"]) == ([], pcacodec.info(stream).weights)
+    assert strict_json(run("eval", "ref/ball.ply", "-", "--exact", "--json", input=stream)) == row
+    Path("streams/ball.ply.pcac").write_bytes(stream[:-1])
+    assert "ball.ply.pcac" in refusal("eval", "ref", "streams")
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("pipe", "command"),
+    [("ref", "eval ref back"), ("back", "eval ref back"), ("ref", "eval ref --rate 1"), ("ref", "benchmark ref")],
+)
+def test_a_pipe_in_a_folder_is_not_waited_for(pipe, command, ball):
+    os.mkfifo(f"{pipe}/pipe.ply")
+    pcacodec.write(f"{'back' if pipe == 'ref' else 'ref'}/pipe.ply", ball)
+    (line,) = run(*command.split(), status=1).stderr
+    assert "pipe.ply is not a regular file" in line
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("ref/ball.ply missing.ply", "missing.ply"),
         ("ref/ball.ply back", "two files or two folders"),
         ("ref/ball.ply back/ball.ply --plot rd.png", "--plot is for a sweep"),
+        ("ref/ball.ply --exact", "name DECODED"),
+        ("ref/ball.ply back/ball.ply --ignore colour,lable", "--ignore names 'lable'"),
         ("ref/ball.ply --csv ref/ball.ply -f", "also an input"),
         ("ref/ball.ply --csv back/ball.ply", "already exists"),
         ("ref/ball.ply --anchor back/ball.ply", "psnr_y"),
@@ -88,9 +124,19 @@ def test_bad_requests(arguments, cause):
 def test_the_benchmark_measures_real_streams(ball):
     sections = [word for name in ("colour", "lossless", "native", "large", "folder") for word in ("-s", name)]
     small = ["--preset", "fast", "--repeats", 1, "--points", 4000, "--files", 2]
-    colour, _, bits, native, _, large, folder = tables(run("benchmark", "ref", "--native", "back", *sections, *small))
+    done = run("benchmark", "ref", "--native", "back", *sections, *small)
+    colour, _, bits, native, _, large, folder = tables(done)
+    assert pcacodec.info(pcacodec.encode(ball, preset="fast")).weights["colour"] in done.stdout.decode()
     assert colour[0][2:] == ["-", "-"]  # G-PCC's figures for this cloud are unknown
     sizes = pcacodec.info(pcacodec.encode(ball, lossless=True, preset="fast")).bytes
     assert bits[0][2:] == [f"{8 * size / len(ball):.3f}" for size in (sizes.geometry, sizes.colour)]
     assert native[0][3] == f"{len(pcacodec.encode(pcacodec.read('back/ball.ply'))):,}"
     assert (large[0][0], [row[0] for row in folder]) == ("4,000", ["encode", "decode"])
+
+
+def test_tmc3_is_given_a_copy_that_it_can_read(ball, tmp_path):
+    deep = pcacodec.PointCloud.from_arrays(ball.xyz.astype("f8"), ball.rgb * np.uint16(257), n=np.arange(len(ball)))
+    pcacodec.write("deep.ply", deep)
+    encode, _ = tmc3.commands(Path("tmc3"), Subject(Path("deep.ply")), 3, tmp_path)
+    (copy,) = (word.partition("=")[2] for word in map(str, encode) if word.startswith("--uncompressedDataPath"))
+    assert pcacodec.read(copy).points.tobytes() == ball.points.tobytes()

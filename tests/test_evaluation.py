@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -18,6 +19,12 @@ PC_ERROR = {
     "shifted": (27.5596157, 31.9453558, 35.6475779),
     "thinned": (32.1442084, 36.0861047, 37.7849341),
     "jittered": (32.8310169, 36.5673519, 37.3067523),
+}
+DEPTHS = {
+    "8 bits": lambda rgb: rgb,
+    "times 256": lambda rgb: rgb * np.uint16(256),
+    "times 257": lambda rgb: rgb * np.uint16(257),
+    "floats": lambda rgb: rgb / np.float32(255),
 }
 ANCHOR = "codec,cloud,points,colour_bytes,psnr_y\nold,ball,800,100,30.5\nold,ball,800,200,33.5\n"
 
@@ -62,10 +69,58 @@ def test_a_conversion_has_infinite_psnr(name, format):
     assert evaluate(path, read(written(read(path), format=format))).psnr_yuv == math.inf
 
 
-@pytest.mark.parametrize(("name", "cause"), [("colourless", "no colour"), ("zero_points", "no points")])
-def test_a_cloud_with_nothing_to_compare_is_refused(name, cause):
-    with pytest.raises(InputError, match=f"decoded cloud has {cause}"):
-        evaluate(INPUTS / "plain_ascii.ply", INPUTS / f"{name}.ply")
+@pytest.mark.parametrize("name", ["colourless", "zero_points"])
+def test_without_coloured_points_there_is_no_psnr(name):
+    quality = evaluate(INPUTS / "plain_ascii.ply", INPUTS / f"{name}.ply")
+    assert (quality.psnr_y, quality.psnr_yuv) == (None, None)
+    assert {"red", "green", "blue"} <= set(quality.changed)
+
+
+@pytest.mark.parametrize("kind", PC_ERROR)
+def test_psnr_does_not_depend_on_how_many_slabs_there_are(kind, monkeypatch):
+    monkeypatch.setattr("pcacodec.evaluation.slabs.SLAB_POINTS", 50)
+    monkeypatch.setattr("pcacodec.pipeline.spool.IN_MEMORY", 100)
+    assert evaluate(*pair(kind)).psnr_y == pytest.approx(PC_ERROR[kind][0], abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["thinned", "coarser", "jittered"])
+@pytest.mark.parametrize(
+    ("unit", "origin", "dtype"), [(1e-7, 48.1, "f8"), (0.001, 0, "f4"), (1e-200, 0, "f8"), (3e250, 0, "f8")]
+)
+def test_psnr_is_the_same_in_any_unit(kind, unit, origin, dtype):
+    clouds = [PointCloud.from_arrays((c.xyz.astype("f8") * unit + origin).astype(dtype), c.rgb) for c in pair(kind)]
+    assert evaluate(*clouds).psnr_y == pytest.approx(PC_ERROR[kind][0], abs=0.01)
+
+
+def test_a_coordinate_of_1e308_is_one_more_point(tmp_path):
+    reference, decoded = pair("thinned")
+    far = np.vstack([reference.xyz, [[1e308, 0, 0], [-1e308, 1e308, 0]]])
+    quality = evaluate(PointCloud.from_arrays(far, reference.rgb[np.r_[: len(reference), 0, 0]]), decoded)
+    assert quality.psnr_y == pytest.approx(PC_ERROR["thinned"][0], abs=1.5)
+    cloud = PointCloud.from_arrays(far, np.zeros(far.shape, np.uint8))
+    assert Sweep(cloud).measure(7, render=tmp_path / "far.png").psnr_y > 50
+    with pytest.raises(InputError, match="voxelised"):
+        Sweep(cloud, "raht").measure(1)
+
+
+@pytest.mark.parametrize("dim", [1, 5])
+@pytest.mark.parametrize(("reference_depth", "decoded_depth"), list(itertools.permutations(DEPTHS, 2)))
+def test_the_two_clouds_may_have_other_colour_depths(reference_depth, decoded_depth, dim):
+    def at(depth, cloud):
+        return PointCloud.from_arrays(cloud.xyz, DEPTHS[depth](cloud.rgb // dim))
+
+    reference, decoded = pair("same")
+    expected = evaluate(at(reference_depth, reference), at(reference_depth, decoded)).psnr_y
+    quality = evaluate(at(reference_depth, reference), at(decoded_depth, decoded))
+    assert quality.psnr_y == pytest.approx(expected, abs=1e-3)
+
+
+def test_each_duplicate_is_also_measured_against_its_own_point():
+    xyz = np.zeros((2, 3))
+    reference = PointCloud.from_arrays(xyz, np.uint8([[0] * 3, [200] * 3]))
+    quality = evaluate(reference, PointCloud.from_arrays(xyz, np.full((2, 3), 100, np.uint8)))
+    assert (quality.psnr_y, quality.changed) == (math.inf, ["red", "green", "blue"])
+    assert quality.psnr_y_per_point == pytest.approx(20 * math.log10(255 / 100))
 
 
 def test_bjontegaard_on_straight_lines():
@@ -123,6 +178,6 @@ def test_plain_raht_trades_bits_for_quality():
     assert (np.diff(sweep.curve.bpp) > 0).all()
     assert (np.diff(sweep.curve.psnr_y) > 0).all()
     # An orthonormal transform with a step of 4 adds an error of about 4**2 / 12.
-    assert sweep.points[-1].psnr_y == pytest.approx(10 * math.log10(255**2 * 12 / 16), abs=0.5)
+    assert sweep.rate_points[-1].psnr_y == pytest.approx(10 * math.log10(255**2 * 12 / 16), abs=0.5)
     with pytest.raises(InputError, match="voxelised"):
         Sweep(scan_cloud(), "raht").measure(1)

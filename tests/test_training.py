@@ -81,8 +81,7 @@ def test_only_geometry_trains_on_clouds_without_colour(clouds, tmp_path):
     pcacodec.write(bare / "sphere.ply", pcacodec.PointCloud.from_arrays(voxel_cloud(20).xyz))
     for data, output in ((bare, "a"), (clouds, "b")):
         train("geometry", data, tmp_path / output, 1, "--preset", "fast")
-    assert (tmp_path / "a/geometry-fast.safetensors").read_bytes() == (
-        tmp_path / "b/geometry-fast.safetensors"
-    ).read_bytes()
+    a, b = ((tmp_path / name / "geometry-fast.safetensors").read_bytes() for name in "ab")
+    assert a == b
     (line,) = run("train", "lossless", bare, "-o", tmp_path / "a", "--clouds", 3, status=1).stderr
     assert "has no colour" in line

@@ -13,6 +13,8 @@ from pcacodec.colour import PRESETS
 from pcacodec.errors import InputError, OptionError
 from pcacodec.evaluation.benchmark import files, sizes, speed
 from pcacodec.evaluation.benchmark.bench import Bench, Subject
+from pcacodec.evaluation.figures import check_figure
+from pcacodec.evaluation.folders import regular_file
 from pcacodec.formats import EXTENSIONS
 from pcacodec.system.output import check_output
 
@@ -24,6 +26,7 @@ SECTIONS = {
         *(files.native, files.large, files.folder),
     )
 }
+LARGE_POINTS = (10_000_000, 50_000_000)
 PLOTTED = ("colour", "paper")
 
 
@@ -88,8 +91,7 @@ def command(
         raise OptionError("the benchmark runs on Linux and macOS")
     pictures = {name: plots / f"rd-{name}.png" for name in PLOTTED if plots and name in chosen}
     for path in pictures.values():
-        import matplotlib  # noqa: F401  (missing it must not wait for the end)
-
+        check_figure(path)
         check_output(path, force)
     subjects = [Subject(path) for path in _files_in(folder, (".ply",), names)]
     published = _files_in(native, EXTENSIONS) if native else []
@@ -103,12 +105,12 @@ def command(
                 presets=list(dict.fromkeys(presets or PRESETS)),
                 weights=weights,
                 repeats=repeats,
-                large_points=points or (10_000_000, 50_000_000),
+                large_points=points or LARGE_POINTS,
                 folder_files=file_count,
                 plot=pictures.get(name),
                 working_on=partial(update, 0, None),
             )
-            parts = list(SECTIONS[name](bench))
+            parts = [*SECTIONS[name](bench), bench.weights_in_words()]
         click.echo("\n\n".join([f"## {SECTIONS[name].__doc__}", *parts]) + "\n")
 
 
@@ -118,4 +120,4 @@ def _files_in(folder: Path, extensions: tuple[str, ...], names: tuple[str, ...] 
         raise InputError(f"{folder} holds no {min(missing)}.ply")
     if not paths:
         raise InputError(f"{folder} holds no {' or '.join(extensions)} files")
-    return [path for path in paths if not names or path.stem in names]
+    return [regular_file(path) for path in paths if not names or path.stem in names]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pcacodec.errors import InputError
 from pcacodec.evaluation.curves import Curve
-from pcacodec.evaluation.metrics import combined_psnr
+from pcacodec.evaluation.psnr import combined_psnr
 
 RESULTS = Path(__file__).parent / "results"  # G-PCC's and published ones, for the benchmark
 MAX_BYTES = 4 << 20

@@ -14,8 +14,9 @@ class Curve(NamedTuple):
     psnr_yuv: np.ndarray  # NaN where only Y is known
 
     @classmethod
-    def of(cls, codec: str, points: Iterable[tuple[float, float, float]]) -> "Curve":
-        return cls(codec, *np.array(sorted(points), np.float64).reshape(-1, 3).T)
+    def of(cls, codec: str, points: Iterable[tuple[float, float | None, float | None]]) -> "Curve":
+        """From (bpp, Y-PSNR, YUV-PSNR) in any order."""
+        return cls(codec, *np.array(sorted(points, key=lambda point: point[0]), np.float64).reshape(-1, 3).T)
 
 
 class Delta(NamedTuple):

@@ -1,125 +1,155 @@
-"""Colour PSNR as MPEG's pc_error 0.14.2 computes it, for colour of any depth."""
+"""`evaluate`: all that a decoded cloud lost of its reference."""
 
-import math
-import os
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
-from pcacodec.cloud import PointCloud
-from pcacodec.colour.scale import ColourScale
-from pcacodec.colour.yuv import BT709
-from pcacodec.errors import InputError
+from pcacodec.cloud import ChunkedCloud, PointCloud, packed_colour
+from pcacodec.errors import InputError, OptionError
+from pcacodec.evaluation.changes import NO_CHANGES, Changes, find_changes, have_equal_records
+from pcacodec.evaluation.inputs import Decoding, open_cloud, open_decoded
+from pcacodec.evaluation.metadata import metadata_changes
+from pcacodec.evaluation.pair import Pair, pair_up
+from pcacodec.evaluation.psnr import PERFECT, Psnr, combined_psnr, measure_psnr, scale_of
+from pcacodec.evaluation.render import Picture
+from pcacodec.evaluation.slabs import cut_into_slabs
+from pcacodec.system.inputs import Origin
 
-if TYPE_CHECKING:
-    from scipy.spatial import KDTree
-
-# pc_error averages up to 30 neighbours whose squared distances differ by less than 1e-8.
-MOST_TIES, TIE = 30, 1e-8
-QUERY_POINTS = 1 << 16
+ORDER, METADATA, COLOUR_WORDS = "order", "metadata", ("colour", "color")
 
 
 @dataclass(frozen=True)
 class Quality:
-    """PSNR in dB, infinite where the colours are equal."""
+    """How a decoded cloud compares with its reference.
 
-    psnr_y: float
-    psnr_u: float
-    psnr_v: float
-    psnr_yuv: float  # (6 Y + U + V) / 8
-    same_positions: bool  # if not, points were compared with their nearest neighbours
+    PSNR is in dB. It is infinite where the colours are equal, and None unless both clouds have coloured points.
+    """
 
-
-class Samples(NamedTuple):
-    """A cloud's distinct positions in sorted order, each with the mean colour of the points there."""
-
-    xyz: np.ndarray
-    colours: np.ndarray  # float64 in the cloud's own units
-    peak: float
-    whole: bool  # the colours are integers, and so are their means
-
-    @classmethod
-    def of(cls, cloud: PointCloud, reference: "Samples | None" = None) -> "Samples":
-        """A decoded cloud comes with its reference, whose colour scale it shares."""
-        xyz, rgb, role = cloud.xyz, cloud.rgb, "decoded" if reference else "reference"
-        if rgb is None:
-            raise InputError(f"the {role} cloud has no colour to compare")
-        rgb, peak = _on_scale_of(reference, rgb) if reference else (rgb, _peak(rgb))
-        usable = np.flatnonzero(np.isfinite(xyz).all(axis=1) & np.isfinite(rgb).all(axis=1))
-        if not len(usable):
-            raise InputError(f"the {role} cloud has no points with a finite position and colour")
-        order = usable[np.lexsort(xyz[usable].T)]
-        xyz, colours, whole = xyz[order], rgb[order].astype(np.float64), rgb.dtype.kind != "f"
-        starts = np.flatnonzero(np.r_[True, (xyz[1:] != xyz[:-1]).any(axis=1)])
-        if len(starts) < len(xyz):
-            colours = np.add.reduceat(colours, starts) / np.diff(starts, append=len(xyz))[:, None]
-            xyz, colours = xyz[starts], np.floor(colours) if whole else colours
-        return cls(xyz, colours, peak, whole)
+    psnr_y: float | None
+    psnr_u: float | None
+    psnr_v: float | None
+    psnr_yuv: float | None  # (6 Y + U + V) / 8
+    same_positions: bool  # if not, PSNR compares each point with its nearest neighbour
+    psnr_y_per_point: float | None  # with duplicates not averaged; None if the positions differ
+    changed: list[str]  # the properties whose values differ, or that are missing, extra or retyped
+    same_order: bool
+    same_metadata: bool
+    differences: list[str]  # in words, all that differs and is not ignored
+    weights: dict[str, str] = field(default_factory=dict)  # if a stream was decoded, the digests of its weights
 
     @property
-    def rgb(self) -> np.ndarray:
-        """The colours on a scale of 0 to 255."""
-        return self.colours * (255 / self.peak)
-
-    def rgb_at(self, xyz: np.ndarray) -> np.ndarray:
-        """As `rgb`, for the nearest point to each position, or the mean of the equally near."""
-        if np.array_equal(xyz, self.xyz):
-            return self.rgb
-        from scipy.spatial import KDTree
-
-        tree = KDTree(self.xyz, balanced_tree=False)
-        parts = np.split(xyz, range(QUERY_POINTS, len(xyz), QUERY_POINTS))
-        means = np.concatenate([self._mean_of_nearest(tree, part, 2) for part in parts])
-        return (np.floor(means + 0.5) if self.whole else means) * (255 / self.peak)
-
-    def _mean_of_nearest(self, tree: "KDTree", xyz: np.ndarray, count: int) -> np.ndarray:
-        distances, found = tree.query(xyz, range(1, min(count, tree.n) + 1))
-        squares = distances**2
-        tied = np.logical_and.accumulate(np.diff(squares, prepend=squares[:, :1]) < TIE, axis=1)
-        means = np.einsum("nk,nkc->nc", tied, self.colours[found]) / tied.sum(axis=1, keepdims=True)
-        if count < min(MOST_TIES, tree.n) and tied[:, -1].any():
-            means[tied[:, -1]] = self._mean_of_nearest(tree, xyz[tied[:, -1]], min(4 * count, MOST_TIES))
-        return means
+    def verdict(self) -> str:
+        return f"the clouds differ in {'; '.join(self.differences) or 'nothing'}"
 
 
-def evaluate(reference: PointCloud | str | os.PathLike[str], decoded: PointCloud | str | os.PathLike[str]) -> Quality:
-    """The colour quality of `decoded`. Each argument is a cloud or the path of its file."""
-    from pcacodec.formats import read
+@np.errstate(all="ignore")
+def evaluate(
+    reference: PointCloud | Origin,
+    decoded: PointCloud | Origin,
+    *,
+    exact: bool = False,
+    ignore: str | Iterable[str] = (),
+    render: Path | str | None = None,
+    view: str | None = None,
+    weights: Path | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Quality:
+    """Compares the positions, every property, the order and the metadata, and measures the colour's PSNR.
 
-    samples = Samples.of(reference if isinstance(reference, PointCloud) else read(reference))
-    return compare(samples, Samples.of(decoded if isinstance(decoded, PointCloud) else read(decoded), samples))
+    Each cloud is a `PointCloud`, or the path, bytes or open file of one. `decoded` may also be a stream, to which
+    `weights`, `device` and `threads` apply. With `exact`, any difference that is not named in `ignore` raises
+    `InputError`. `render` is a picture to draw of both clouds, from the side that `view` names.
+    """
+    picture = Picture(Path(render), view) if render else None
+    with (
+        open_cloud(reference) as old,
+        open_decoded(decoded, old, Decoding(weights, device, threads)) as (new, digests),
+    ):
+        quality = replace(compare(old, new, ignore, picture), weights=digests)
+    if exact and quality.differences:
+        raise InputError(quality.verdict)
+    return quality
 
 
-def compare(reference: Samples, decoded: Samples) -> Quality:
-    """Each cloud is compared with its nearest neighbours in the other, and the worse direction counts."""
-    same = np.array_equal(reference.xyz, decoded.xyz)
-    directions = [(reference, decoded)] if same else [(reference, decoded), (decoded, reference)]
-    errors = np.max([np.mean((BT709 @ (a.rgb - b.rgb_at(a.xyz)).T) ** 2, axis=1) for a, b in directions], axis=0)
-    y, u, v = (10 * math.log10(255**2 / error) if error else math.inf for error in errors)
-    return Quality(y, u, v, combined_psnr(y, u, v), same)
+@np.errstate(all="ignore")
+def compare(
+    reference: ChunkedCloud, decoded: ChunkedCloud, ignore: str | Iterable[str] = (), picture: Picture | None = None
+) -> Quality:
+    pair = pair_up(reference, decoded)
+    ignored = _ignored_names(ignore, pair)
+    changes = NO_CHANGES if have_equal_records(reference, decoded) else find_changes(pair, ignored)
+    psnr = _colour_quality(pair, changes, picture)
+    if psnr and psnr.shuffled_duplicates:
+        changes = changes._replace(same_order=False)
+    metadata = metadata_changes(reference.source, decoded.source)
+    return Quality(
+        psnr_y=psnr.y if psnr else None,
+        psnr_u=psnr.u if psnr else None,
+        psnr_v=psnr.v if psnr else None,
+        psnr_yuv=combined_psnr(psnr.y, psnr.u, psnr.v) if psnr else None,
+        same_positions=changes.same_positions,
+        psnr_y_per_point=psnr.y_per_point if psnr and changes.same_positions else None,
+        changed=[name for name in pair.shared if name in changes.names + pair.retyped] + pair.missing + pair.extra,
+        same_order=changes.same_order,
+        same_metadata=not metadata,
+        differences=_in_words(pair, changes, metadata, ignored),
+    )
 
 
-def combined_psnr(y: float, u: float, v: float) -> float:
-    return (6 * y + u + v) / 8
+def _ignored_names(ignore: str | Iterable[str], pair: Pair) -> set[str]:
+    """`ignore`, with the names of the colour's channels in place of the word for them."""
+    properties = pair.shared + pair.missing + pair.extra
+    colour_words = (*COLOUR_WORDS, packed_colour(pair.reference.cloud.dtype))
+    names = set()
+    for item in [ignore] if isinstance(ignore, str) else ignore:
+        for name in filter(None, (word.strip() for word in item.split(","))):
+            if name not in (ORDER, METADATA, *colour_words, *properties):
+                choices = ", ".join([COLOUR_WORDS[0], ORDER, METADATA, *properties])
+                raise OptionError(f"`ignore` names {name!r}, which is none of {choices}")
+            names |= {name, *pair.colour_names} if name in colour_words else {name}
+    return names
 
 
-def _peak(rgb: np.ndarray) -> float:
-    """The value that the codec maps to 255: a few wild values do not flatter the PSNR."""
-    if rgb.dtype == np.uint8:
-        return 255.0
-    finite = rgb[np.isfinite(rgb)]
-    return ColourScale.of(finite, np.array([finite.min(), finite.max()])).peak
+def _colour_quality(pair: Pair, changes: Changes, picture: Picture | None) -> Psnr | None:
+    """None unless both clouds have points with a finite position and colour."""
+    if pair.colour and pair.reference.count and pair.decoded.count:
+        if changes.same_positions and set(pair.colour).isdisjoint(changes.names) and not picture:
+            return PERFECT
+        unchanged = [name for name in pair.others if name not in changes.names]
+        with cut_into_slabs(pair, tagged=unchanged) as (old, new):
+            if len(old) and len(new):
+                scale = scale_of(pair.reference.cloud)
+                psnr = measure_psnr(old, new, scale, changes.same_order)
+                if picture:
+                    picture.draw(old, new, scale, psnr.y)
+                return psnr
+    if picture:
+        raise InputError("`render` needs points with a finite position and colour in both clouds")
+    return None
 
 
-def _on_scale_of(reference: Samples, rgb: np.ndarray) -> tuple[np.ndarray, float]:
-    """Colours and their peak: the reference's, since coding noise may tip their own, unless their depth is another."""
-    peak = _peak(rgb)
-    if 1 / 3 < peak / reference.peak < 3:
-        return rgb, reference.peak
-    if rgb.dtype.kind != "f":  # LAS holds 8-bit colour multiplied by 256
-        if (reference.peak, peak) == (255, 65535) and not (rgb % 256).any():
-            return rgb // 256, reference.peak
-        if (reference.peak, peak) == (65535, 255) and not (reference.colours % 256).any():
-            return rgb * np.int32(256), reference.peak
-    return rgb, peak
+def _in_words(pair: Pair, changes: Changes, metadata: list[str], ignored: set[str]) -> list[str]:
+    """Phrases that follow "the clouds differ in"."""
+
+    def listed(label: str, names: list[str]) -> list[str]:
+        heeded = [name for name in names if name not in ignored]
+        return [f"{label} ({', '.join(heeded)})"] if heeded else []
+
+    old_count, new_count = pair.reference.count, pair.decoded.count
+    if old_count != new_count:
+        phrases = [f"point count ({old_count:,} became {new_count:,})"]  # of which all else is a consequence
+    else:
+        phrases = listed("positions", [name for name in changes.names if name in pair.position])
+        phrases += listed("colour", [name for name in changes.names if name in pair.colour])
+        phrases += listed("values", [name for name in changes.names if name in pair.others])
+        if not changes.same_order and ORDER not in ignored:
+            phrases.append(ORDER)
+    phrases += listed("missing properties", pair.missing)
+    phrases += listed("extra properties", pair.extra)
+    phrases += listed("types or names", pair.retyped)
+    if METADATA not in ignored:
+        phrases += listed(METADATA, metadata)
+    return phrases

@@ -58,8 +58,8 @@ def read_chunks(origin: Origin, size: int = 1 << 20) -> Iterator[ChunkedCloud]:
     path = os.fspath(origin) if isinstance(origin, str | os.PathLike) else ""
     with ExitStack() as cleanup:
         with _naming(path):
-            file = cleanup.enter_context(seekable_input(origin, lambda start: _sniff(start, path)))
-            family = _sniff(file.read(START_BYTES), path)
+            file = cleanup.enter_context(seekable_input(origin, lambda start: sniff(start, path)))
+            family = sniff(file.read(START_BYTES), path)
             file.seek(0)
             cloud = importlib.import_module(f"{__name__}.{family}").read(file, size)
 
@@ -142,7 +142,7 @@ def source_extension(source: Source) -> str:
     return f".{source.format}"
 
 
-def _sniff(start: bytes, path: str) -> str:
+def sniff(start: bytes, path: str = "") -> str:
     start = start.removeprefix(rows.BOM)
     extension = os.path.splitext(path)[1].lower()
     for name, signature in SIGNATURES.items():

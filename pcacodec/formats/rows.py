@@ -123,7 +123,7 @@ def slices(rows: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 @contextmanager
-def spooled(cloud: ChunkedCloud) -> Iterator[ChunkedCloud]:
+def spooled(cloud: ChunkedCloud, size: int = 1 << 20) -> Iterator[ChunkedCloud]:
     """The cloud, counted and repeatable, from a temporary file: for a writer that must see it all before it begins."""
     import tempfile
 
@@ -131,7 +131,7 @@ def spooled(cloud: ChunkedCloud) -> Iterator[ChunkedCloud]:
         file = cast(BinaryIO, spool)
         write_binary(file, cloud.chunks)
         count = file.tell() // cloud.dtype.itemsize
-        yield replace(cloud, count=count, chunks=binary_chunks(file, 0, cloud.dtype, count, 1 << 20))
+        yield replace(cloud, count=count, chunks=binary_chunks(file, 0, cloud.dtype, count, size))
 
 
 def write_binary(file: BinaryIO, chunks: Iterable[np.ndarray]) -> None:

@@ -5,20 +5,24 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcacodec import formats
-from pcacodec.cloud import PointCloud
-from pcacodec.core.morton import MAX_DEPTH, to_keys
+from pcacodec import api, formats
+from pcacodec.cloud import ChunkedCloud, PointCloud
+from pcacodec.core.morton import to_keys
 from pcacodec.errors import InputError, PcacodecError
+from pcacodec.evaluation.psnr import PEAK, levels_of, scale_of
+from pcacodec.evaluation.sweep import is_voxelised
+from pcacodec.evaluation.tables import named_weights
 
 Command = Sequence[object]
 
+KEY_BITS_A_LEVEL = 3
 SOLID_CHILDREN = 3.3  # a gapless surface has nearly four voxels in each occupied 2x2x2 cell; scans have fewer
 # A process inherits the peak memory of the one that starts it, so a small one does the starting.
 LAUNCHER = """
@@ -49,9 +53,8 @@ class Subject:
     @cached_property
     def cloud(self) -> PointCloud:
         cloud = formats.read(self.path)
-        xyz = cloud.xyz
-        if cloud.rgb is None or not len(xyz) or not np.all((xyz >= 0) & (xyz < 2**MAX_DEPTH) & (xyz == np.rint(xyz))):
-            raise InputError(f"{self.path}: the benchmark needs coloured, voxelised clouds; give others with --native")
+        if cloud.rgb is None or not len(cloud) or not is_voxelised(cloud.xyz):
+            raise InputError(f"{self.path}: the benchmark needs coloured, voxelised clouds; give others with `native`")
         return cloud
 
     @cached_property
@@ -60,7 +63,7 @@ class Subject:
 
     @cached_property
     def kind(self) -> str:
-        parents = 1 + np.count_nonzero(np.diff(np.sort(self.keys >> 3)))
+        parents = 1 + np.count_nonzero(np.diff(np.sort(self.keys >> KEY_BITS_A_LEVEL)))
         return "solid" if len(self.keys) > SOLID_CHILDREN * parents else "scan"
 
     def crop(self, count: int, path: Path, start: float = 0.5) -> "Subject":
@@ -76,6 +79,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class Bench:
+    """One section's clouds and settings, and the ways in which it runs the codec."""
+
     subjects: list[Subject]
     native: list[Path]
     scratch: Path
@@ -87,13 +92,28 @@ class Bench:
     folder_files: int
     plot: Path | None  # where the section's plot goes
     working_on: Callable[[str], None]
+    used_weights: dict[str, dict[str, str]] = field(default_factory=dict)  # digests, by the setting that used them
 
     def largest(self, kind: str | None = None) -> list[Subject]:
         """The clouds of this kind, or all if there are none, from the largest down."""
         subjects = [subject for subject in self.subjects if subject.kind == kind] or self.subjects
         return sorted(subjects, key=lambda subject: -len(subject.cloud))
 
-    def pcacodec(self, *arguments: object) -> Command:
+    def encode(self, cloud: PointCloud, **options: Any) -> bytes:
+        stream = api.encode(cloud, weights=self.weights, **options)
+        self.note_weights(stream)
+        return stream
+
+    def note_weights(self, stream: bytes | Path) -> None:
+        info = api.info(stream, check=False)
+        self.used_weights[f"{'lossless' if info.lossless else info.model} {info.preset}"] = info.weights
+
+    def weights_in_words(self) -> str:
+        settings = (f"{setting}: {named_weights(digests)}" for setting, digests in self.used_weights.items() if digests)
+        return f"Weights of {'; '.join(settings)}."
+
+    def command(self, *arguments: object) -> Command:
+        """A whole process of our own program."""
         weights = ["--weights", self.weights] if self.weights else []
         return [sys.executable, "-P", "-m", "pcacodec", *arguments, "-q", "-f", *weights]
 
@@ -101,6 +121,14 @@ class Bench:
         """The median cost of each command, run in turns so that all meet the same machine."""
         rounds = [[run(command)[0] for command in commands] for _ in range(self.repeats)]
         return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
+
+
+def in_8_bits(cloud: PointCloud) -> np.ndarray:
+    """The colours of a coloured cloud, for a codec that knows no other depth."""
+    rgb = cloud.rgb
+    assert rgb is not None
+    levels = np.nan_to_num(levels_of(rgb, scale_of(ChunkedCloud.of(cloud))))
+    return np.rint(levels).clip(0, PEAK).astype(np.uint8)
 
 
 def run(command: Command) -> tuple[Cost, str]:
@@ -114,4 +142,5 @@ def run(command: Command) -> tuple[Cost, str]:
         last_words = (done.stderr.strip() or output.strip()).rpartition("\n")[2]
         raise PcacodecError(f"{' '.join(words)} failed: {last_words}")
     wall, cpu, peak = map(float, figures.split())
-    return Cost(wall, cpu, peak * (1 if sys.platform == "darwin" else 1024) / 1e6), output
+    peak_bytes = peak if sys.platform == "darwin" else peak * 1024
+    return Cost(wall, cpu, peak_bytes / 1e6), output

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-import pcacodec
-from pcacodec import formats
-from pcacodec.cloud import ChunkedCloud, PointCloud, colour_peak
+from pcacodec import api, formats
+from pcacodec.cloud import ChunkedCloud, PointCloud
 from pcacodec.errors import OutputError, PcacodecError
-from pcacodec.evaluation.benchmark.bench import Bench, Cost, Subject, run
+from pcacodec.evaluation.benchmark.bench import Bench, Cost, Subject, in_8_bits, run
 from pcacodec.evaluation.benchmark.speed import SMALL_POINTS
 from pcacodec.evaluation.metrics import evaluate
 from pcacodec.evaluation.tables import figure, markdown
+from pcacodec.formats.rows import retyped
 
 DRACO_BITS = 16
 WHAT_EACH_KEEPS = f"""\
-The default keeps all but colour precision and point order, and `--lossless` all but point order. zstd keeps the file.
-LAZ keeps all; a dash means that it cannot hold the positions. Draco keeps only the finite positions, rounded to
-{DRACO_BITS} bits, and 8-bit colour; a dash means that DracoPy is not installed."""
+The default keeps all but colour precision and, where it has no meaning, point order. `--lossless`, zstd and
+LAZ keep all; a dash means that it cannot hold the positions. Draco keeps only the finite positions, rounded to
+{DRACO_BITS} bits, and 8-bit colour; a dash means that it cannot hold them, or that DracoPy is not installed."""
 
 
 def native(bench: Bench) -> Iterator[str]:
@@ -35,12 +35,11 @@ def native(bench: Bench) -> Iterator[str]:
         cloud, data = formats.read(path), path.read_bytes()
         costs = _round_trip(bench, path, len(cloud))
         ours, psnr = (bench.scratch / "ours.bin").stat().st_size, evaluate(cloud, _decoded(bench, path)).psnr_y
-        exact = len(pcacodec.encode(cloud, lossless=True, verify=True, weights=bench.weights))
+        exact = len(bench.encode(cloud, lossless=True, verify=True))
         laz = len(data) if path.suffix.lower() == ".laz" else _laz_bytes(cloud)
         others = (len(zstandard.compress(data, 19)), laz, _draco_bytes(cloud))
-        sizes.append(
-            [path.name, *(figure(x, ",.0f") for x in (len(cloud), len(data), ours, exact, *others)), f"{psnr:.1f}"]
-        )
+        counts = (len(cloud), len(data), ours, exact, *others)
+        sizes.append([path.name, *(figure(count, ",.0f") for count in counts), figure(psnr, ".1f")])
         times.append([path.name, *_against(costs, len(cloud), base_costs, len(base.cloud))])
     yield markdown(
         ["file", "points", "itself", "default", "--lossless", "zstd -19", "LAZ", "Draco", "default Y dB"], sizes
@@ -56,7 +55,7 @@ def large(bench: Bench) -> Iterator[str]:
     base_bits = _colour_bits(bench)
     for count in bench.large_points:
         bench.working_on(f"{count:,} points")
-        formats.write_chunks(path, ChunkedCloud(base.cloud.points.dtype, count, _copies(base.cloud, count)))
+        formats.write_chunks(path, _copies(base.cloud, count))
         costs = _round_trip(replace(bench, repeats=1), path, count)
         rows.append(
             [
@@ -79,10 +78,11 @@ def folder(bench: Bench) -> Iterator[str]:
         base.crop(SMALL_POINTS, clouds / f"{number}.ply", start=number / bench.folder_files)
     for step, source, target, name in (("encode", clouds, streams, "one.bin"), ("decode", streams, back, "one.ply")):
         bench.working_on(step)
-        together = run(bench.pcacodec(step, source, target))[0].wall
+        together = run(bench.command(step, source, target))[0].wall
         files = sorted(source.glob("[0-9]*"))
-        apart = sum(run(bench.pcacodec(step, file, bench.scratch / name))[0].wall for file in files)
+        apart = sum(run(bench.command(step, file, bench.scratch / name))[0].wall for file in files)
         rows.append([step, f"{together:.2f}", f"{apart:.2f}", f"{apart / together:.1f}"])
+    bench.note_weights(bench.scratch / "one.bin")
     title = f"{bench.folder_files} clouds of {min(SMALL_POINTS, len(base.cloud)):,} points"
     yield markdown([title, "folder, seconds", "separate commands, seconds", "times faster"], rows)
 
@@ -93,7 +93,8 @@ def _decoded(bench: Bench, path: Path) -> Path:
 
 def _round_trip(bench: Bench, path: Path, count: int) -> list[Cost]:
     stream, back = bench.scratch / "ours.bin", _decoded(bench, path)
-    costs = bench.alternate(bench.pcacodec("encode", path, stream), bench.pcacodec("decode", stream, back))
+    costs = bench.alternate(bench.command("encode", path, stream), bench.command("decode", stream, back))
+    bench.note_weights(stream)
     with formats.read_chunks(back) as decoded:
         if decoded.count != count:
             raise PcacodecError(f"{decoded.count} of the {count} points of {path} came back")
@@ -102,7 +103,7 @@ def _round_trip(bench: Bench, path: Path, count: int) -> list[Cost]:
 
 def _colour_bits(bench: Bench) -> float:
     """Of the last round trip."""
-    info = pcacodec.info(bench.scratch / "ours.bin")
+    info = api.info(bench.scratch / "ours.bin")
     return 8 * info.bytes.colour / info.points
 
 
@@ -115,19 +116,25 @@ def _against_head(base: Subject) -> list[str]:
 def _against(costs: list[Cost], count: int, base_costs: list[Cost], base_count: int) -> list[str]:
     cells = []
     for cost, base in zip(costs, base_costs, strict=True):
-        cells += [f"{cost.wall:.2f}", f"{cost.wall / count / (base.wall / base_count):.2f}", f"{cost.megabytes:.0f}"]
+        a_point = cost.wall / count / (base.wall / base_count) if count else None
+        cells += [f"{cost.wall:.2f}", figure(a_point, ".2f"), f"{cost.megabytes:.0f}"]
     return cells
 
 
-def _copies(cloud: PointCloud, count: int) -> Iterator[np.ndarray]:
+def _copies(cloud: PointCloud, count: int) -> ChunkedCloud:
     """`count` points: the cloud again and again, on a square grid across its two longest axes."""
+    position = cloud.roles.position
+    dtype = retyped(cloud.points.dtype, list(position), "<f4")  # a narrow type has no room for the copies
     extent, copies = np.ptp(cloud.xyz, axis=0), math.ceil(count / len(cloud))
-    axes, side = np.argsort(extent)[1:], math.ceil(math.sqrt(copies))
-    for number in range(copies):
-        points = cloud.points[: count - number * len(cloud)].copy()
-        for axis, place in zip(axes, divmod(number, side), strict=True):
-            points[cloud.roles.position[axis]] += place * (int(extent[axis]) + 1)
-        yield points
+    longest_axes, side = np.argsort(extent)[1:], math.ceil(math.sqrt(copies))
+
+    def copy(number: int) -> np.ndarray:
+        points = cloud.points[: count - number * len(cloud)].astype(dtype)
+        for axis, place in zip(longest_axes, divmod(number, side), strict=True):
+            points[position[axis]] += place * (int(extent[axis]) + 1)
+        return points
+
+    return ChunkedCloud(dtype, count, map(copy, range(copies)))
 
 
 def _laz_bytes(cloud: PointCloud) -> float:
@@ -138,13 +145,18 @@ def _laz_bytes(cloud: PointCloud) -> float:
     return len(file.getvalue())
 
 
+@np.errstate(over="ignore")
 def _draco_bytes(cloud: PointCloud) -> float:
     try:
         import DracoPy
     except ModuleNotFoundError:
         return math.nan
-    xyz, rgb = cloud.xyz, cloud.rgb
-    finite = np.isfinite(xyz).all(axis=1)
-    colours = None if rgb is None else np.rint(rgb[finite] * (255 / colour_peak(rgb))).astype(np.uint8)
-    positions = xyz[finite] - xyz[finite].min(axis=0)  # Draco works in float32
+    finite = np.isfinite(cloud.xyz).all(axis=1)
+    if not finite.any():
+        return math.nan
+    positions = cloud.xyz[finite].astype(np.float64)
+    positions = (positions - positions.min(axis=0)).astype(np.float32)  # Draco works in float32
+    if not np.isfinite(positions).all():
+        return math.nan
+    colours = None if cloud.rgb is None else in_8_bits(cloud)[finite]
     return len(DracoPy.encode(positions, colors=colours, quantization_bits=DRACO_BITS, compression_level=7))

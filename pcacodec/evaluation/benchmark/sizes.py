@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-import pcacodec
+from pcacodec import api
 from pcacodec.errors import PcacodecError
 from pcacodec.evaluation.anchors import RESULTS, Anchors
 from pcacodec.evaluation.benchmark import tmc3
 from pcacodec.evaluation.benchmark.bench import Bench, Subject
 from pcacodec.evaluation.curves import Curve, bjontegaard
 from pcacodec.evaluation.metrics import evaluate
+from pcacodec.evaluation.plot import plot_curves
 from pcacodec.evaluation.sweep import RAHT, RATES, Sweep
 from pcacodec.evaluation.tables import figure, markdown
 
@@ -27,11 +28,13 @@ PAPERS_TABLE = {  # Y BD-rates in Table 1 of Wang and Ma (2022)
 
 def colour(bench: Bench) -> Iterator[str]:
     """Colour: BD-rate against G-PCC v23, in percent"""
-    curves = {}
+    curves, rates = {}, []
     for subject in bench.subjects:
-        curves[subject.name] = [_curve(bench, subject, "multiscale", preset) for preset in bench.presets]
-        curves[subject.name].append(_gpcc_v23(bench, subject))
-    rates = [[rate for curve in each[:-1] for rate in bjontegaard(each[-1], curve)[:2]] for each in curves.values()]
+        ours = [_curve(bench, subject, "multiscale", preset) for preset in bench.presets]
+        anchor = _gpcc_v23(bench, subject)
+        curves[subject.name] = [*ours, anchor]
+        deltas = [bjontegaard(anchor, curve) for curve in ours]
+        rates.append([rate for delta in deltas for rate in (delta.bd_rate_y, delta.bd_rate_yuv)])
     head = [f"{preset} {channel}" for preset in bench.presets for channel in ("Y", "YUV")]
     yield _with_means(bench, head, rates, "+.1f")
     _plot(bench, curves, len(bench.presets))
@@ -50,8 +53,8 @@ def paper(bench: Bench) -> Iterator[str]:
             curves[subject.name] = [_curve(bench, subject, "multiscale"), ours, *anchors, *published]
         for anchor in anchors:
             delta, printed = bjontegaard(anchor, ours), PAPERS_TABLE.get(subject.name, {}).get(anchor.codec, math.nan)
-            rates = [figure(rate, "+.1f", "%") for rate in delta[:2]]
-            gains = [figure(gain, "+.2f", " dB") for gain in delta[2:]]
+            rates = [figure(rate, "+.1f", "%") for rate in (delta.bd_rate_y, delta.bd_rate_yuv)]
+            gains = [figure(gain, "+.2f", " dB") for gain in (delta.bd_psnr_y, delta.bd_psnr_yuv)]
             rows.append([subject.name, anchor.codec, *rates, *gains, figure(printed, "+.0f", "%")])
         spans.append([subject.name, *(f"{bpp:.3f}, {y:.1f}" for bpp, y in zip(ours.bpp, ours.psnr_y, strict=True))])
     head = ["cloud", "against", "BD-rate Y", "BD-rate YUV", "BD-PSNR Y", "BD-PSNR YUV", "the paper's BD-rate Y"]
@@ -82,8 +85,7 @@ def tiles(bench: Bench) -> Iterator[str]:
     for subject in bench.subjects:
         bench.working_on(subject.name)
         whole, tiled = (
-            pcacodec.info(pcacodec.encode(subject.cloud, rate=4, tile_points=points, weights=bench.weights))
-            for points in (len(subject.cloud), None)
+            api.info(bench.encode(subject.cloud, rate=4, tile_points=points)) for points in (len(subject.cloud), None)
         )
         losses = (getattr(tiled.bytes, part) / getattr(whole.bytes, part) - 1 for part in ("colour", "geometry"))
         rows.append([subject.name, str(tiled.tiles), *(f"{100 * loss:+.2f}" for loss in losses)])
@@ -94,7 +96,7 @@ def _curve(bench: Bench, subject: Subject, model: str, preset: str = "default") 
     sweep = Sweep(subject.cloud, model, preset=preset, weights=bench.weights, attributes_only=True)
     for rate in RATES:
         bench.working_on(f"{subject.name}, {sweep.label}, rate {rate}")
-        sweep.measure(rate)
+        bench.used_weights[sweep.label] = sweep.measure(rate).weights
     return sweep.curve
 
 
@@ -114,11 +116,11 @@ def _gpcc_v23(bench: Bench, subject: Subject) -> Curve:
 
 def _lossless_bytes(bench: Bench, subject: Subject, preset: str) -> tuple[int, int]:
     bench.working_on(f"{subject.name}, {preset}")
-    data = pcacodec.encode(subject.cloud, lossless=True, preset=preset, weights=bench.weights)
-    quality = evaluate(subject.cloud, pcacodec.decode(data, weights=bench.weights))
-    if not quality.same_positions or min(quality.psnr_y, quality.psnr_u, quality.psnr_v) < math.inf:
-        raise PcacodecError(f"{subject.path} did not come back exactly from a lossless stream")
-    sizes = pcacodec.info(data).bytes
+    stream = bench.encode(subject.cloud, lossless=True, preset=preset)
+    quality = evaluate(subject.cloud, stream, ignore="order", weights=bench.weights)
+    if quality.differences:
+        raise PcacodecError(f"{subject.path} did not come back from a lossless stream: {quality.verdict}")
+    sizes = api.info(stream).bytes
     return sizes.geometry, sizes.colour
 
 
@@ -127,12 +129,11 @@ def _with_means(bench: Bench, head: list[str], values: list[list[float]], style:
     rows = [(subject.name, subject.kind, row) for subject, row in zip(bench.subjects, values, strict=True)]
     rows += [("mean", kind, np.mean(values, axis=0, where=(kinds == kind)[:, None])) for kind in sorted(set(kinds))]
     rows.append(("mean", "all", np.mean(values, axis=0)))
-    return markdown(["cloud", "kind", *head], [[*row[:2], *(figure(x, style) for x in row[2])] for row in rows], 2)
+    cells = [[name, kind, *(figure(value, style) for value in row)] for name, kind, row in rows]
+    return markdown(["cloud", "kind", *head], cells, labels=2)
 
 
 def _plot(bench: Bench, curves: dict[str, list[Curve]], ours: int) -> None:
     """The first `ours` curves of each cloud are ours."""
     if curves and bench.plot:
-        from pcacodec.evaluation.pictures import plot
-
-        plot(bench.plot, curves, {curve.codec for each in curves.values() for curve in each[:ours]})
+        plot_curves(bench.plot, curves, {curve.codec for each in curves.values() for curve in each[:ours]})

@@ -14,6 +14,8 @@ from pcacodec.evaluation.tables import figure, markdown
 
 SMALL_POINTS = 10_000
 FRAMES = 8
+ODD_UNIT = 997  # a prime: voxels divided by it have all their digits
+NOT_MEASURED = Cost(math.nan, math.nan, math.nan)
 HEAD = ["cloud", "setting", "step", "seconds", "tmc3 seconds", "ratio", "CPU seconds", "seconds, -T 1", "MB", "tmc3 MB"]
 
 
@@ -43,8 +45,9 @@ def frames(bench: Bench) -> Iterator[str]:
     for preset in bench.presets:
         bench.working_on(preset)
         streams, back = bench.scratch / "frame streams", bench.scratch / "frames back"
-        encode = bench.pcacodec("encode", folder, streams, "--rate", 3, "--preset", preset)
-        rows += _steps(bench, subject, 3, preset, (encode, bench.pcacodec("decode", streams, back)), FRAMES)
+        encode = bench.command("encode", folder, streams, "--rate", 3, "--preset", preset)
+        rows += _steps(bench, subject, 3, preset, (encode, bench.command("decode", streams, back)), FRAMES)
+        bench.note_weights(min(streams.glob("[0-9]*")))
     yield markdown(HEAD, rows, labels=3)
 
 
@@ -52,8 +55,8 @@ def api(bench: Bench) -> Iterator[str]:
     """Time: calls in a running Python, on the largest solid cloud"""
     subject, weights = bench.largest("solid")[0], bench.weights
     cloud, binary, text = subject.cloud, bench.scratch / "binary.ply", bench.scratch / "text.ply"
-    real = pcacodec.PointCloud.from_arrays(cloud.xyz.astype("f4") / 997, cloud.rgb)
-    data = pcacodec.encode(cloud, rate=3, weights=weights)
+    real = pcacodec.PointCloud.from_arrays(cloud.xyz.astype("f4") / ODD_UNIT, cloud.rgb)
+    data = bench.encode(cloud, rate=3)
     calls = {
         "encode, rate 3": lambda: pcacodec.encode(cloud, rate=3, weights=weights),
         "encode, psnr=35": lambda: pcacodec.encode(cloud, psnr=35, weights=weights),
@@ -79,20 +82,25 @@ def sparsepcac(bench: Bench) -> Iterator[str]:
 def _rows(bench: Bench, subject: Subject, rate: int | None, preset: str, model: str = "multiscale") -> list[list[str]]:
     bench.working_on(f"{subject.name}, {preset}")
     stream, quality = bench.scratch / "ours.bin", ["--rate", rate] if rate else ["--lossless"]
-    encode = bench.pcacodec("encode", subject.path, stream, *quality, "--preset", preset, "--model", model)
-    decode = bench.pcacodec("decode", stream, bench.scratch / "ours.ply")
-    return _steps(bench, subject, rate, preset if model == "multiscale" else model, (encode, decode))
+    encode = bench.command("encode", subject.path, stream, *quality, "--preset", preset, "--model", model)
+    decode = bench.command("decode", stream, bench.scratch / "ours.ply")
+    rows = _steps(bench, subject, rate, preset if model == "multiscale" else model, (encode, decode))
+    bench.note_weights(stream)
+    return rows
 
 
 def _steps(
     bench: Bench, subject: Subject, rate: int | None, label: str, ours: tuple[Command, Command], files: int = 1
 ) -> list[list[str]]:
     """A row for encoding and one for decoding."""
-    theirs = tmc3.commands(bench.tmc3, subject, rate, bench.scratch) if bench.tmc3 else ()
+    theirs = tmc3.commands(bench.tmc3, subject, rate, bench.scratch) if bench.tmc3 else (None, None)
     setting, rows = f"{label}, rate {rate}" if rate else f"{label}, lossless", []
-    for at, step in enumerate(("encode", "decode")):
-        cost, single, *rest = bench.alternate(ours[at], [*ours[at], "-T", 1], *theirs[at : at + 1])
-        other = rest[0] if rest else Cost(math.nan, math.nan, math.nan)
+    for step, our_command, their_command in zip(("encode", "decode"), ours, theirs, strict=True):
+        on_one_thread = [*our_command, "-T", 1]
+        if their_command:
+            cost, single, other = bench.alternate(our_command, on_one_thread, their_command)
+        else:
+            (cost, single), other = bench.alternate(our_command, on_one_thread), NOT_MEASURED
         wall = cost.wall / files
         seconds = [
             figure(x, ".2f") for x in (wall, other.wall, wall / other.wall, cost.cpu / files, single.wall / files)

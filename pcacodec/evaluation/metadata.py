@@ -1,0 +1,84 @@
+"""What two files say besides their points, and where that differs.
+
+How the points are stored does not count: text or binary, LAS or LAZ, a spatial index. Nor does what follows from the
+points, such as their count and bounds.
+"""
+
+import io
+
+from pcacodec.cloud import Source
+from pcacodec.formats import las, las_header, pcd, ply, ply_header
+
+Parts = dict[str, object]
+
+LAS_HEADER = "the LAS header"
+COMMENTS = "the comments"
+# The bytes of a LAS header from its file source ID to its creation year: flags, project, version, system and software.
+LAS_IDENTITY = slice(4, 94)
+LAS_DESCRIPTION_BYTES = 32  # at the end of a record's head
+LAS_STORAGE_RECORDS = (las_header.LASZIP, (b"LAStools", 30))  # the compressor's settings, and an appended index
+
+
+def metadata_changes(reference: Source, decoded: Source) -> list[str]:
+    """The names of the parts that differ. Across formats, of those that the reference has and the other lacks."""
+    if reference == decoded:
+        return []
+    if reference.format != decoded.format:
+        return _lost_in_conversion(reference, decoded)
+    parts_of = {"ply": _ply_parts, "pcd": _pcd_parts, "las": _las_parts}[reference.format]
+    old, new = parts_of(reference.metadata), parts_of(decoded.metadata)
+    return [name for name in old | new if old.get(name) != new.get(name)]
+
+
+def _lost_in_conversion(reference: Source, decoded: Source) -> list[str]:
+    modules = {"ply": ply, "pcd": pcd, "las": las}
+    old_comments, only_in_reference = modules[reference.format].describe(reference.metadata)
+    new_comments, _ = modules[decoded.format].describe(decoded.metadata)
+    lost = [name for name in only_in_reference if name != LAS_HEADER]
+    if not {text.strip() for text in old_comments} <= {text.strip() for text in new_comments}:
+        lost.append(COMMENTS)
+    return lost
+
+
+def _ply_parts(metadata: bytes) -> Parts:
+    if not metadata:
+        return {}
+    file = io.BytesIO(metadata)
+    header = ply_header.read_header(file)
+    comments = header.comments + [line for element in header.elements for line in element.comments]
+    elements = [
+        (element.name, element.rows, [(item.name, item.kind) for item in element.properties])
+        for element in header.elements
+        if element is not header.vertex and element.rows
+    ]
+    return {COMMENTS: comments or None, "the other elements": (elements, file.read()) if elements else None}
+
+
+def _pcd_parts(metadata: bytes) -> Parts:
+    if not metadata:
+        return {}
+    header = pcd.read_header(io.BytesIO(metadata))
+    return {
+        COMMENTS: pcd.describe(metadata)[0] or None,
+        "the viewpoint": header.viewpoint if header.viewpoint != pcd.ORIGIN else None,
+        "the grid": (header.width, header.height) if header.height > 1 else None,
+    }
+
+
+def _las_parts(metadata: bytes) -> Parts:
+    header = las_header.read_header(io.BytesIO(metadata))
+    user_bytes = header.block[las_header.HEADER_SIZES[header.minor_version] :], header.gap
+    projections, others = [], []
+    for record in header.records + header.trailers:
+        owner = record.key[0]
+        content = record.key, record.head[-LAS_DESCRIPTION_BYTES:].rstrip(b"\0"), record.data
+        if owner in las.PROJECTION_OWNERS:
+            projections.append(content)
+        elif owner not in las.COPC_OWNERS and record.key not in LAS_STORAGE_RECORDS:
+            others.append(content)
+    return {
+        LAS_HEADER: (header.block[LAS_IDENTITY], header.point_format, user_bytes),
+        "the scales and offsets": header["placement"],
+        "the coordinate system": sorted(projections),
+        "the LAS records": sorted(others),
+    }
