@@ -2,9 +2,11 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from itertools import accumulate
+
+import numpy as np
 
 SLOTS = 2**24
 LEVELS = range(49)
@@ -98,3 +100,137 @@ class PlainBits:
 
     def is_used_up(self):
         return self.state == 0 and not any(self.queues)
+
+
+def wrapped(number):
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def class_of(value):
+    size, length = abs(value), value.bit_length()
+    if size >= 16:
+        size = min(6 + 2 * length + (size >> (length - 2) & 1), 127)
+    return 2 * size + (value < 0)
+
+
+def octave(c):
+    return 2 * ((c // 2).bit_length() if c < 32 else c // 4 - 3) + c % 2
+
+
+def scramble(key):
+    return (key + 1) * 0x1E3779B97F4A7C15 % 2**64 // 2**36
+
+
+@dataclass
+class Counter:
+    p: int = 0
+    seen: int = 0
+
+
+class PlainRun:
+    """columns.md. `PlainRun()` is a guide that is not listed."""
+
+    def __init__(self):
+        self.classes, self.changes = defaultdict(int), defaultdict(float)
+
+    def read(self, bits, rows, predictor, depth, guides):
+        self.bits, self.counter_count = bits, 2 ** min(rows.bit_length() + 4, 18)
+        self.counters, self.weights = defaultdict(Counter), defaultdict(lambda: [np.float32(0.3)] * 5)
+        guides = [*guides, PlainRun(), PlainRun(), PlainRun()][:3]
+        regression, numbers, previous, recent, usual = PlainRegression(), [], 0, 0, 16
+        for row in range(rows):
+            a, b, c = (guide.classes[row] for guide in guides)
+            contexts = [
+                (0, recent >> 3, octave(a) >> 1),
+                (0, self.classes[row - 1], self.classes[row - 2]),
+                (octave(self.classes[row - 1]), guides[0].classes[row - 1], a),
+                (octave(c), b, a),
+                (class_of(previous), octave(b), octave(c)),
+            ]
+            self.hashes = [scramble(int.from_bytes(bytes([k, *context]))) for k, context in enumerate(contexts)]
+            prediction = previous if predictor else 0
+            if predictor == 2:
+                prediction += regression.predict(self, guides, row)
+            residual = wrapped(self.residual(predictor, depth, usual))
+            numbers.append(wrapped(prediction + residual))
+            self.classes[row] = class_of(residual)
+            self.changes[row] = float(np.int64(wrapped(numbers[-1] - previous)).astype(np.float32)) if row else 0.0
+            recent += (16 * residual.bit_length() - recent) >> 2
+            if residual:
+                usual += (16 * residual.bit_length() - usual) >> 2
+            if predictor == 2:
+                regression.learn(self.changes[row], float(residual), row)
+            previous = numbers[-1]
+        return numbers
+
+    def residual(self, predictor, depth, usual):
+        if self.decide(0, 0):
+            return 0
+        negative = self.decide(1, 1) if predictor else 0
+        n = (usual + 12) >> 4
+        if n == 1 or self.decide(200 * negative + 3 * n, 2 + n):
+            while n < 64 and self.decide(200 * negative + 3 * n + 1, 70 + n):
+                n += 1
+        else:
+            n -= 1
+            while n > 1 and self.decide(200 * negative + 3 * n + 2, 140 + n):
+                n -= 1
+        size = 1
+        for place in range(1, n):
+            if place <= depth:
+                size = 2 * size + self.decide(scramble(2 * n + negative) + size, 210 + 8 * place + min(n, 7))
+            else:
+                size = 2 * size + self.bits.bit(0)
+        return -size if negative else size
+
+    def decide(self, node, weight_set):
+        counters = [self.counters[(hashed + node) % self.counter_count] for hashed in self.hashes]
+        x, weights = [np.float32(log_odds((counter.p + 2**21) >> 6)) for counter in counters], self.weights[weight_set]
+        mixed = np.float32(0)
+        for k in range(5):
+            mixed += weights[k] * x[k]
+        logit = math.trunc(float(min(max(mixed, -3072), 3072)))
+        bit = self.bits.bit(logit)
+        step = np.float32((bit - chance(logit) / 65536) * 2**-15)
+        for k, counter in enumerate(counters):
+            weights[k] += step * x[k]
+            target = 2**21 - 1 if bit else -(2**21)
+            counter.p += ((target - counter.p) * (131072 // (2 * counter.seen + 3))) >> 16
+            counter.seen = min(counter.seen + 1, 255)
+        return bit
+
+
+class PlainRegression:
+    def __init__(self):
+        self.x, self.w, self.r, self.R, self.typical = np.zeros(8), np.zeros(8), np.zeros(8), np.zeros((8, 8)), 0.0
+
+    def predict(self, run, guides, row):
+        a, b, c = (guide.changes for guide in guides)
+        last, second_last = run.changes[row - 1], run.changes[row - 2]
+        self.x[:] = (
+            a[row],
+            b[row],
+            c[row],
+            a[row - 1],
+            b[row - 1],
+            last,
+            second_last,
+            (self.x[7] - last) * 0.875 + 1e-30,
+        )
+        t = np.cumsum(self.w * self.x)[-1]  # from left to right
+        if not -1e18 < t < 1e18:
+            return 0
+        return math.trunc(t + 0.5 if t > 0 else t - 0.5)
+
+    def learn(self, change, e, row):
+        trust = 1 / (1 + e * e + self.typical * self.typical)
+        self.typical += (min(abs(e), 4 * self.typical + 1) + 0.01 - self.typical) * 0.125
+        self.r += self.x * trust * change
+        self.R += np.outer(self.x * trust, self.x)
+        if row % 8 == 7:
+            for j in range(8):
+                rest = self.r[j]
+                for k in range(8):
+                    rest -= self.R[j, k] * self.w[k]
+                self.w[j] += (rest - 0.5 * self.w[j]) / (self.R[j, j] + 0.5)
+            self.r, self.R = self.r * 0.97 + 1e-30, self.R * 0.97 + 1e-30

@@ -37,9 +37,7 @@ class _Table:
 
     def guide_by(self, symbols: np.ndarray) -> None:
         """Offers bytes that the decoder also has as a guide."""
-        trace = Trace.blank(self.count)
-        trace.symbols[2:] = symbols
-        self._remember(trace)
+        self._remember(Trace.of_classes(symbols))
 
     def _remember(self, trace: Trace) -> None:
         self.traces = [trace, *self.traces[: REMEMBERED - 1]]

@@ -4,6 +4,7 @@
 
 import cython
 import numpy as np
+from cython.cimports.libc.stdint import uint64_t
 
 MAX_DEPTH = 21  # bits a coordinate
 
@@ -34,27 +35,21 @@ def to_cells(keys: np.ndarray) -> np.ndarray:
     return result
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def spread(x: cython.longlong) -> cython.longlong:
+def spread(x: uint64_t) -> uint64_t:
+    """Moves bit k to bit 3k, in five steps that each halve the runs of neighbouring bits."""
     x &= 0x1FFFFF
-    x = (x | x << 32) & cython.cast(cython.longlong, 0x1F00000000FFFF)
-    x = (x | x << 16) & cython.cast(cython.longlong, 0x1F0000FF0000FF)
-    x = (x | x << 8) & cython.cast(cython.longlong, 0x100F00F00F00F00F)
-    x = (x | x << 4) & cython.cast(cython.longlong, 0x10C30C30C30C30C3)
-    return (x | x << 2) & cython.cast(cython.longlong, 0x1249249249249249)
+    x = (x | x << 32) & cython.cast(uint64_t, 0x1F00000000FFFF)
+    x = (x | x << 16) & cython.cast(uint64_t, 0x1F0000FF0000FF)
+    x = (x | x << 8) & cython.cast(uint64_t, 0x100F00F00F00F00F)
+    x = (x | x << 4) & cython.cast(uint64_t, 0x10C30C30C30C30C3)
+    return (x | x << 2) & cython.cast(uint64_t, 0x1249249249249249)
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def gather(x: cython.longlong) -> cython.int:
-    x &= cython.cast(cython.longlong, 0x1249249249249249)
-    x = (x | x >> 2) & cython.cast(cython.longlong, 0x10C30C30C30C30C3)
-    x = (x | x >> 4) & cython.cast(cython.longlong, 0x100F00F00F00F00F)
-    x = (x | x >> 8) & cython.cast(cython.longlong, 0x1F0000FF0000FF)
-    x = (x | x >> 16) & cython.cast(cython.longlong, 0x1F00000000FFFF)
+def gather(x: uint64_t) -> cython.int:
+    """Undoes `spread`, and ignores the bits in between."""
+    x &= cython.cast(uint64_t, 0x1249249249249249)
+    x = (x | x >> 2) & cython.cast(uint64_t, 0x10C30C30C30C30C3)
+    x = (x | x >> 4) & cython.cast(uint64_t, 0x100F00F00F00F00F)
+    x = (x | x >> 8) & cython.cast(uint64_t, 0x1F0000FF0000FF)
+    x = (x | x >> 16) & cython.cast(uint64_t, 0x1F00000000FFFF)
     return (x | x >> 32) & 0x1FFFFF

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import cython
 import numpy as np
-from cython.cimports.pcacodec.core.bits import Bits
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.pcacodec.core.bits import NUMBER_CONTEXTS, Bits
 
 from pcacodec.colour.yuv import BT709
 
@@ -66,17 +67,16 @@ def _levels(keys: np.ndarray) -> list[Level]:
 
 
 def code_coefficients(bits: Bits, coefficients: np.ndarray) -> np.ndarray:
-    """Writes the (n, 3) integers, or fills them in."""
-    values: cython.longlong[:, ::1] = coefficients
-    contexts: cython.uint[:, ::1] = np.zeros((3, 128), np.uint32)
+    """Writes the (n, 3) int64 numbers, or fills them in: each one's size and then, unless that is zero, its sign."""
+    values: uint64_t[:, ::1] = coefficients.view(np.uint64)  # unsigned, so that negating always wraps
+    contexts: cython.uint[:, ::1] = np.zeros((3, NUMBER_CONTEXTS), np.uint32)
     i: cython.Py_ssize_t
     channel: cython.int
-    size: cython.longlong
     with cython.nogil:
         for i in range(values.shape[0]):
             for channel in range(3):
-                size = bits.code_number(
-                    max(values[i, channel], -values[i, channel]), cython.address(contexts[channel, 0])
-                )
-                values[i, channel] = -size if size and bits.code(values[i, channel] < 0, 0) else size
+                value: uint64_t = values[i, channel]
+                negative: cython.int = value >> 63
+                size: uint64_t = bits.code_number(-value if negative else value, cython.address(contexts[channel, 0]))
+                values[i, channel] = -size if size and bits.code(negative, 0) else size
     return coefficients
