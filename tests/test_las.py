@@ -121,7 +121,7 @@ def test_conversion_to_las_keeps_every_value(name):
 def test_what_las_cannot_hold_is_named():
     with pytest.raises(OutputError, match="NaN or infinite values of x"):
         written(read(INPUTS / "nan_rows_binary.ply"), format="las")
-    with pytest.raises(OutputError, match=r"cannot hold . exactly.*--precision"):
+    with pytest.raises(OutputError, match=r"cannot hold . exactly.*`precision`"):
         written(scan_cloud(), format="laz")
     with pytest.raises(OutputError, match="no text form"):
         written(read(las_file()), ascii=True)

@@ -129,8 +129,8 @@ class Decoding(Job):
     def output_name(self, source: Path) -> str:
         """scan.ply.pcac gives scan.ply. A stream under any other name takes the extension of its source's format."""
         if Path(source.stem).suffix.lower() in formats.EXTENSIONS:
-            return source.stem
-        return f"{source.stem}.{api.info(source).source_format}"
+            return formats.writable_name(source.stem)
+        return formats.writable_name(f"{source.stem}.{api.info(source).source_format}")
 
     def uses_torch(self, source: Path) -> bool:
         with suppress(StreamError, OSError):

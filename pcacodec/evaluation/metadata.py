@@ -7,7 +7,9 @@ points, such as their count and bounds.
 import io
 
 from pcacodec.cloud import Source
-from pcacodec.formats import las, las_header, pcd, ply, ply_header
+from pcacodec.formats import las, pcd, ply
+from pcacodec.formats.las import header as las_header
+from pcacodec.formats.ply import header as ply_header
 
 Parts = dict[str, object]
 
@@ -16,7 +18,7 @@ COMMENTS = "the comments"
 # The bytes of a LAS header from its file source ID to its creation year: flags, project, version, system and software.
 LAS_IDENTITY = slice(4, 94)
 LAS_DESCRIPTION_BYTES = 32  # at the end of a record's head
-LAS_STORAGE_RECORDS = (las_header.LASZIP, (b"LAStools", 30))  # the compressor's settings, and an appended index
+LAS_STORAGE_RECORDS = (las_header.LASZIP, las_header.LASTOOLS_INDEX)  # the compressor's settings, and an appended index
 
 
 def metadata_changes(reference: Source, decoded: Source) -> list[str]:
@@ -66,10 +68,10 @@ def _pcd_parts(metadata: bytes) -> Parts:
 
 
 def _las_parts(metadata: bytes) -> Parts:
-    header = las_header.read_header(io.BytesIO(metadata))
+    header = las_header.Header.from_metadata(metadata)
     user_bytes = header.block[las_header.HEADER_SIZES[header.minor_version] :], header.gap
     projections, others = [], []
-    for record in header.records + header.trailers:
+    for record in header.records + header.extended_records:
         owner = record.key[0]
         content = record.key, record.head[-LAS_DESCRIPTION_BYTES:].rstrip(b"\0"), record.data
         if owner in las.PROJECTION_OWNERS:
@@ -78,7 +80,7 @@ def _las_parts(metadata: bytes) -> Parts:
             others.append(content)
     return {
         LAS_HEADER: (header.block[LAS_IDENTITY], header.point_format, user_bytes),
-        "the scales and offsets": header["placement"],
+        "the scales and offsets": header.scales + header.offsets,
         "the coordinate system": sorted(projections),
         "the LAS records": sorted(others),
     }

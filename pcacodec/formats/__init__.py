@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from types import ModuleType
 
 import numpy as np
 
@@ -25,12 +26,16 @@ __all__ = [
     "plain_form",
     "read",
     "read_chunks",
+    "sniff",
     "source_extension",
+    "with_true_metadata",
+    "writable_name",
     "write",
     "write_chunks",
 ]
 
 EXTENSIONS = (".ply", ".pcd", ".las", ".laz")
+COPC_EXTENSION = ".copc.laz"
 SIGNATURES = {"ply": rb"\s*ply\s", "las": rb"LASF", "pcd": rb"\s*(#|(VERSION|FIELDS|COLUMNS)\s)"}
 FOREIGN_SIGNATURES = {
     rb"\Z": "this is an empty file",
@@ -50,7 +55,7 @@ def read(origin: Origin) -> PointCloud:
 
 
 @contextmanager
-def read_chunks(origin: Origin, size: int = 1 << 20) -> Iterator[ChunkedCloud]:
+def read_chunks(origin: Origin, size: int = rows.CHUNK_POINTS) -> Iterator[ChunkedCloud]:
     """The cloud in pieces of up to `size` points, which can be gone through again and again within the block.
 
     Memory follows `size`, except for text and for compressed PCD, which are read whole.
@@ -61,7 +66,7 @@ def read_chunks(origin: Origin, size: int = 1 << 20) -> Iterator[ChunkedCloud]:
             file = cleanup.enter_context(seekable_input(origin, lambda start: sniff(start, path)))
             family = sniff(file.read(START_BYTES), path)
             file.seek(0)
-            cloud = importlib.import_module(f"{__name__}.{family}").read(file, size)
+            cloud = _module(family).read(file, size)
 
         def chunks() -> Iterator[np.ndarray]:
             with _naming(path):
@@ -73,9 +78,10 @@ def read_chunks(origin: Origin, size: int = 1 << 20) -> Iterator[ChunkedCloud]:
 def write(
     target: Target, cloud: PointCloud, ascii: bool = False, format: str | None = None, portable: bool = False
 ) -> list[str]:
-    """Writes the cloud, replacing any old file once the new one is whole. Returns notes on what the format left out.
+    """Writes the cloud, replacing any old file once the new one is whole. Returns notes on what had to change.
 
     `format` is "ply", "pcd", "las" or "laz". By default it is a path's extension, or the cloud's own for an open file.
+    `portable` gives up exactness for a file that any viewer reads: float positions and 8-bit colour.
     """
     return write_chunks(target, ChunkedCloud.of(cloud), ascii, format, portable)
 
@@ -96,30 +102,42 @@ def write_chunks(
     family = "las" if format == "laz" else format
     if ascii and family == "las":
         raise OutputError("LAS and LAZ have no text form: `ascii` is for PLY and PCD")
-    writer = importlib.import_module(f"{__name__}.{family}")
     with atomic_output(target, overwrite) as file, ExitStack() as cleanup:
         notes: list[str] = []
-        if cloud.source.format != family:
+        if portable or cloud.source.format != family:
             from pcacodec.formats.conversion import convert
 
-            cloud, notes = convert(cloud, family, cleanup)
+            cloud, notes = convert(cloud, family, portable, cleanup)
         if family == "las":
-            return notes + writer.write(file, cloud, compress=format == "laz")
-        packed = packed_colour(cloud.dtype) if ascii else None
-        if cloud.count is None or packed:
+            return notes + _module(family).write(file, cloud, compress=format == "laz")
+        # These headers count the points, and a writer of text must know whether it can print packed colour.
+        if cloud.count is None or (ascii and packed_colour(cloud.dtype)):
             cloud = cleanup.enter_context(rows.spooled(cloud))
-        if packed and any(np.isnan(chunk[packed]).any() for chunk in cloud.chunks):
-            dtype = rows.retyped(cloud.dtype, [packed], "<u4")
-            cloud = replace(cloud, dtype=dtype, chunks=(chunk.view(dtype) for chunk in cloud.chunks))
-            notes.append(f"{packed} is written as an unsigned integer: as floats in text, some colours would be NaN")
-        return notes + writer.write(file, cloud, cloud.count, ascii)
+        cloud, metadata_notes = with_true_metadata(cloud)
+        cloud, text_notes = _printable(cloud) if ascii else (cloud, [])
+        return notes + metadata_notes + text_notes + _module(family).write(file, cloud, cloud.count, ascii)
+
+
+def with_true_metadata(cloud: ChunkedCloud, reordered: bool = False) -> tuple[ChunkedCloud, list[str]]:
+    """The cloud without what its metadata says falsely of a part of the source or, if `reordered`, of another order.
+
+    Also returns notes on what changed. A LAS header is not changed here: it is mended as the points are written.
+    """
+    source, count = cloud.source, cloud.count
+    if source.format == "las" or not source.metadata or count is None:
+        return cloud, []
+    source_count = count if source.count is None else source.count
+    if count == source_count and not reordered:
+        return cloud, []
+    metadata, notes = _module(source.format).for_other_points(source.metadata, source_count, count)
+    return replace(cloud, source=Source(source.format, metadata, count)), notes
 
 
 def plain_form(cloud: ChunkedCloud) -> ChunkedCloud:
     """The cloud free of its format's conventions, as a conversion to PLY names it, and without metadata.
 
-    Positions are in world units, and each value that was packed with others is a property. The chunks can be gone
-    through as often as the cloud's can.
+    Positions are in world units, and each value that was packed with others is a property. Types and the scale of
+    colour are not changed. The chunks can be gone through as often as the cloud's can.
     """
     from pcacodec.formats import conversion
 
@@ -127,11 +145,20 @@ def plain_form(cloud: ChunkedCloud) -> ChunkedCloud:
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
-    """The format that a path's extension names, in any case."""
+    """The format that an output's extension names, in any case."""
+    if os.fspath(path).lower().endswith(COPC_EXTENSION):
+        raise OutputError(f"cannot write {path}: pcacodec writes plain LAZ, not COPC, so leave .copc out of the name")
     extension = os.path.splitext(path)[1].lower()
     if extension not in EXTENSIONS:
         raise OutputError(f"cannot tell the format of {path}: end its name in .ply, .pcd, .las or .laz")
     return extension[1:]
+
+
+def writable_name(name: str) -> str:
+    """The name for a file that is written in place of the source `name`: scan.copc.laz gives scan.laz."""
+    if not name.lower().endswith(COPC_EXTENSION):
+        return name
+    return name[: -len(COPC_EXTENSION)] + os.path.splitext(name)[1]
 
 
 def source_extension(source: Source) -> str:
@@ -142,10 +169,27 @@ def source_extension(source: Source) -> str:
     return f".{source.format}"
 
 
+def _module(family: str) -> ModuleType:
+    """The reader and writer of "ply", "pcd" or "las". Each is loaded when needed, so that commands start fast."""
+    return importlib.import_module(f"{__name__}.{family}")
+
+
+def _printable(cloud: ChunkedCloud) -> tuple[ChunkedCloud, list[str]]:
+    """Text keeps only the sign of a NaN, so packed colour whose bits are a NaN becomes an integer."""
+    packed = packed_colour(cloud.dtype)
+    if not packed or not any(np.isnan(chunk[packed]).any() for chunk in cloud.chunks):
+        return cloud, []
+    dtype = rows.retyped(cloud.dtype, [packed], "<u4")
+    note = f"{packed} is written as an unsigned integer: as floats in text, some colours would be NaN"
+    return rows.mapped(cloud, lambda chunk: chunk.view(dtype)), [note]
+
+
 def sniff(start: bytes, path: str = "") -> str:
+    """The format family that a file's first bytes show. A file of none is refused."""
     start = start.removeprefix(rows.BOM)
     extension = os.path.splitext(path)[1].lower()
     for name, signature in SIGNATURES.items():
+        # Much else begins with a comment, as a PCD does.
         if re.match(signature, start, re.IGNORECASE) and (name != "pcd" or extension == ".pcd" or b"FIELDS" in start):
             return name
     for signature, message in FOREIGN_SIGNATURES.items():

@@ -20,6 +20,8 @@ ASCII, BINARY, COMPRESSED = b"ascii", b"binary", b"binary_compressed"
 FIRST_COMMENT = b"# .PCD v0.7 - Point Cloud Data file format"
 ORIGIN = b"0 0 0 1 0 0 0"
 PADDING = b"_"
+LZF_SIZES = struct.Struct("<II")  # compressed and not; they come before the compressed points
+LZF_MAX_BYTES = 2**31 - 1
 LZF_MAX_RATIO = 88  # three bytes repeat at most 264
 
 
@@ -53,7 +55,10 @@ class Header(NamedTuple):
             b" ".join(b"%d" % field.kind.itemsize for field in self.fields),
             b" ".join(field.kind.kind.upper().encode() for field in self.fields),
             b" ".join(b"%d" % field.length for field in self.fields),
-            *(b"%d" % self.width, b"%d" % self.height, self.viewpoint, b"%d" % (self.width * self.height)),
+            b"%d" % self.width,
+            b"%d" % self.height,
+            self.viewpoint,
+            b"%d" % (self.width * self.height),
             self.encoding,
         ]
         return b"\n".join([*self.comments, *map(b" ".join, zip(KEYWORDS, values, strict=True)), b""])
@@ -75,8 +80,7 @@ def read(file: BinaryIO, size: int) -> ChunkedCloud:
     else:
         at, room = file.tell(), rows.bytes_left(file)
         rows.check_room(room, count, row.itemsize, "points")
-        file.seek(at + count * row.itemsize)
-        rows.check_padding(file, room - count * row.itemsize, count, "points")
+        rows.check_padding(file, at + count * row.itemsize, at + room, count, "points")
         chunks = rows.binary_chunks(file, at, row, count, size)
     dtype = _without_padding(row)
     unpadded = rows.Repeatable(lambda: (rows.by_name(chunk, dtype) for chunk in chunks))
@@ -85,15 +89,16 @@ def read(file: BinaryIO, size: int) -> ChunkedCloud:
 
 def write(file: BinaryIO, cloud: ChunkedCloud, count: int, ascii: bool) -> list[str]:
     header = read_header(io.BytesIO(cloud.source.metadata or with_comments([], cloud.dtype)))
-    notes = []
+    notes: list[str] = []
     if header.width * header.height != count:
-        if header.height > 1:
-            notes.append(f"the points no longer fill the {header.width} x {header.height} grid: written as one row")
-        header = header._replace(width=count, height=1)
-    compress = header.encoding == COMPRESSED and count * cloud.dtype.itemsize < 2**31
+        header, notes = _as_one_row(header, count)
+    compress = header.encoding == COMPRESSED and count * cloud.dtype.itemsize <= LZF_MAX_BYTES
     if header.encoding != BINARY or ascii or _without_padding(header.row) != cloud.dtype:
         header = header._replace(fields=_fields_of(cloud.dtype))
-    header = header._replace(encoding=ASCII if ascii else COMPRESSED if compress else BINARY)
+    binary_encoding = COMPRESSED if compress else BINARY
+    header = header._replace(encoding=ASCII if ascii else binary_encoding)
+    if any(cloud.dtype[name] == np.float64 for name in find_roles(cloud.dtype).position):
+        notes.append("the positions are doubles, which Open3D and PCL misread in a PCD: `portable` makes them floats")
     file.write(header.to_bytes())
     if ascii:
         from pcacodec.formats.text import write_text
@@ -106,18 +111,40 @@ def write(file: BinaryIO, cloud: ChunkedCloud, count: int, ascii: bool) -> list[
     return notes
 
 
+def for_other_points(metadata: bytes, source_count: int, count: int) -> tuple[bytes, list[str]]:
+    """The metadata for `count` points that are not the file's own, one for one, and notes on what had to change."""
+    header, notes = _as_one_row(read_header(io.BytesIO(metadata)), count)
+    return header.to_bytes(), notes
+
+
 def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
     """The text of the comments, and the names of what else only PCD holds."""
     if not metadata:
         return [], []
     header = read_header(io.BytesIO(metadata))
-    only_here = [f"the {header.width} x {header.height} grid"] * (header.height > 1)
-    only_here += ["the viewpoint"] * (header.viewpoint != ORIGIN)
+    only_here = []
+    if header.height > 1:
+        only_here.append(f"the {header.width} x {header.height} grid")
+    if header.viewpoint != ORIGIN:
+        only_here.append("the viewpoint")
     return [line[1:].strip() for line in header.comments if b".PCD v" not in line], only_here
 
 
 def with_comments(comments: list[bytes], dtype: np.dtype) -> bytes:
     return Header([FIRST_COMMENT, *(b"# " + text for text in comments)], _fields_of(dtype)).to_bytes()
+
+
+def as_portable(metadata: bytes, comments: list[bytes], shift: np.ndarray) -> bytes:
+    """The metadata of an uncompressed file with more comments, whose points have had `shift` subtracted."""
+    header = read_header(io.BytesIO(metadata))
+    if shift.any() and header.viewpoint != ORIGIN:  # which stands for none
+        words = header.viewpoint.split()
+        try:
+            place = np.array([float(word) for word in words[:3]]) - shift
+        except ValueError:
+            raise OutputError(f"the viewpoint {rows.quoted(header.viewpoint)} cannot be shifted") from None
+        header = header._replace(viewpoint=b" ".join([b"%r" % value for value in place.tolist()] + words[3:]))
+    return header._replace(comments=header.comments + [b"# " + text for text in comments], encoding=BINARY).to_bytes()
 
 
 def read_header(file: BinaryIO) -> Header:
@@ -134,6 +161,11 @@ def read_header(file: BinaryIO) -> Header:
         if keyword == b"DATA":
             return _interpret(comments, entries)
     raise InputError("the file ends early: the header has no DATA line")
+
+
+def _as_one_row(header: Header, count: int) -> tuple[Header, list[str]]:
+    note = f"the points are no longer those of the {header.width} x {header.height} grid: they are now one row"
+    return header._replace(width=count, height=1), [note] if header.height > 1 else []
 
 
 def _interpret(comments: list[bytes], entries: dict[bytes, list[bytes]]) -> Header:
@@ -174,16 +206,18 @@ def _parse_fields(entries: dict[bytes, list[bytes]]) -> list[Field]:
 
 
 def _fields_of(dtype: np.dtype) -> list[Field]:
+    """A field for each property, except that name[0], name[1] and so on become one."""
     fields: list[Field] = []
     for name, kind in properties_of(dtype):
         word = rows.header_word(name, "PCD")
         if kind == np.float16 or word == PADDING:
             raise OutputError(f"PCD cannot hold a {rows.type_name(kind)} named {name}")
         stem = re.sub(rb"\[\d+\]$", b"", word)
-        if word == stem + b"[1]" and fields[-1:] == [Field(stem + b"[0]", kind, 1)]:
+        last = fields[-1] if fields else Field(b"", kind, 0)
+        if word == stem + b"[1]" and last == Field(stem + b"[0]", kind, 1):
             fields[-1] = Field(stem, kind, 2)
-        elif fields and fields[-1].length > 1 and (word, kind) == (b"%s[%d]" % fields[-1][::2], fields[-1].kind):
-            fields[-1] = Field(stem, kind, fields[-1].length + 1)
+        elif last.length > 1 and last.kind == kind and word == b"%s[%d]" % (last.name, last.length):
+            fields[-1] = Field(stem, kind, last.length + 1)
         else:
             fields.append(Field(word, kind, 1))
     return fields
@@ -203,15 +237,22 @@ def _field_bytes(points: np.ndarray, header: Header) -> list[np.ndarray]:
 def _decompress(file: BinaryIO, header: Header, count: int) -> np.ndarray:
     import lzf
 
-    if not count:
+    at = file.tell()
+    end = at + rows.bytes_left(file)
+    if not count:  # the two sizes are zero, if they are there
+        rows.check_padding(file, at, end, count, "points")
         return np.empty(0, header.row)
-    packed_size, size = struct.unpack("<II", file.read(8).ljust(8, b"\xff"))
-    if packed_size > rows.bytes_left(file):
+    if at + LZF_SIZES.size > end:
+        raise InputError("the file ends early, before its compressed points")
+    packed_size, size = LZF_SIZES.unpack(file.read(LZF_SIZES.size))
+    at += LZF_SIZES.size
+    if at + packed_size > end:
         raise InputError("the file ends early, within its compressed points")
-    if size != count * header.row.itemsize or size > min(packed_size * LZF_MAX_RATIO, 2**31 - 1):
+    if size != count * header.row.itemsize or size > min(packed_size * LZF_MAX_RATIO, LZF_MAX_BYTES):
         raise InputError(f"the header counts {count} points, but the compressed data has another size")
+    rows.check_padding(file, at + packed_size, end, count, "points")
     try:
-        data = lzf.decompress(file.read(packed_size), size)
+        data = lzf.decompress(rows.read_at(file, at, packed_size), size)
     except ValueError:
         data = None
     if data is None or len(data) != size:
@@ -227,5 +268,6 @@ def _compress(points: np.ndarray, header: Header) -> bytes:
     import lzf
 
     data = b"".join(np.ascontiguousarray(field).data for field in _field_bytes(points, header))
-    packed = lzf.compress(data, min(len(data) + len(data) // 16 + 64, 2**31 - 1)) if data else b""
-    return struct.pack("<II", len(packed), len(data)) + packed
+    room = len(data) + len(data) // 16 + 64  # LZF makes random bytes a little longer
+    packed = lzf.compress(data, min(room, LZF_MAX_BYTES)) if data else b""
+    return LZF_SIZES.pack(len(packed), len(data)) + packed

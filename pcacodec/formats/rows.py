@@ -11,19 +11,40 @@ import numpy as np
 
 from pcacodec.cloud import MAX_POINTS, ChunkedCloud, make_dtype, properties_of
 from pcacodec.errors import InputError, OutputError
+from pcacodec.system.inputs import START_BYTES
+
+Columns = dict[str, np.ndarray]  # the values of each property
 
 MAX_HEADER = 1 << 20  # bytes of a PLY or PCD header
 MAX_METADATA = 64 << 20  # bytes of all that a file holds besides its points
+MAX_PADDING = 1 << 20  # bytes after the last row
+PADDING_BYTES = b"\0\t\n\r\x1a "
+CHUNK_POINTS = 1 << 20
+SPOOL_IN_MEMORY = 64 << 20  # bytes; a larger spool moves to the disk
+FLOAT_TOLERANCE = 1e-6  # the share of a cloud's extent by which float32 may move a point unnoticed
 BOM = b"\xef\xbb\xbf"
 WORD = re.compile(rb"[^\x00- ]+")
 TYPE_NAMES = {
-    **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},
-    **{"i8": "int64", "u8": "uint64", "f2": "half", "f4": "float", "f8": "double"},
+    "i1": "char",
+    "u1": "uchar",
+    "i2": "short",
+    "u2": "ushort",
+    "i4": "int",
+    "u4": "uint",
+    "i8": "int64",
+    "u8": "uint64",
+    "f2": "half",
+    "f4": "float",
+    "f8": "double",
 }
 
 
 def type_name(kind: np.dtype) -> str:
     return TYPE_NAMES[kind.str[1:]]
+
+
+def is_64_bit_integer(kind: np.dtype) -> bool:
+    return kind.kind in "iu" and kind.itemsize == 8
 
 
 def to_text(word: bytes) -> str:
@@ -58,11 +79,12 @@ def header_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
 
     A lone CR ends a line only if it ends the first, since a binary body may begin with any byte.
     """
-    start = file.read(4096)
+    start = file.read(START_BYTES)
     file.seek(0)
     lone_cr = re.match(rb"[^\r\n]*\r+[^\r\n]", start) is not None
-    head = start if len(start) < 4096 else file.read(MAX_HEADER)
-    for number, line in enumerate(re.finditer(rb"([^\r\n]*)([\r\n]|\Z)" if lone_cr else rb"([^\n]*)(\n|\Z)", head), 1):
+    head = start if len(start) < START_BYTES else file.read(MAX_HEADER)
+    line_pattern = rb"([^\r\n]*)([\r\n]|\Z)" if lone_cr else rb"([^\n]*)(\n|\Z)"
+    for number, line in enumerate(re.finditer(line_pattern, head), 1):
         if line.end() == MAX_HEADER:
             raise InputError(f"the header does not end within the limit of {MAX_HEADER} bytes")
         if text := line[1].removeprefix(BOM).lstrip().rstrip(b"\r"):
@@ -89,10 +111,15 @@ def surplus_error(count: int, what: str, evidence: str) -> InputError:
     return InputError(f"more rows than the header counts: {evidence} after its {count} {what}")
 
 
-def check_padding(file: BinaryIO, size: int, count: int, what: str) -> None:
-    """Refuses the next `size` bytes unless they are only line ends, blanks or zeros."""
-    if size > MAX_HEADER or file.read(size).strip(b"\0\t\n\r\x1a "):
-        raise surplus_error(count, what, f"{size} bytes remain")
+def is_padding(file: BinaryIO, start: int, end: int) -> bool:
+    """Whether these bytes are only line ends, blanks or zeros."""
+    return end - start <= MAX_PADDING and not read_at(file, start, end - start).strip(PADDING_BYTES)
+
+
+def check_padding(file: BinaryIO, start: int, end: int, count: int, what: str) -> None:
+    """Refuses the bytes after the last row, unless they are padding."""
+    if not is_padding(file, start, end):
+        raise surplus_error(count, what, f"{end - start} bytes that nothing accounts for come")
 
 
 class Repeatable:
@@ -118,16 +145,46 @@ def binary_chunks(file: BinaryIO, at: int, dtype: np.dtype, count: int, size: in
     return Repeatable(lambda: map(read_chunk, range(0, count, size)))
 
 
+def read_at(file: BinaryIO, at: int, size: int) -> bytes:
+    """Bytes that the file is known to have."""
+    file.seek(at)
+    if len(data := file.read(size)) < size:
+        raise InputError("the file became shorter while it was read")
+    return data
+
+
+def regrouped(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The same rows in chunks of `size`, but for the last."""
+    held: list[np.ndarray] = []
+    room = size
+    for chunk in chunks:
+        while len(chunk):
+            part, chunk = chunk[:room], chunk[room:]
+            held.append(part)
+            room -= len(part)
+            if not room:
+                yield _joined(held)
+                held, room = [], size
+    if held:
+        yield _joined(held)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    # As opaque values, since numpy joins structured arrays one field at a time.
+    dtype = parts[0].dtype
+    return np.concatenate([part.view(f"V{dtype.itemsize}") for part in parts]).view(dtype)
+
+
 def slices(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 @contextmanager
-def spooled(cloud: ChunkedCloud, size: int = 1 << 20) -> Iterator[ChunkedCloud]:
+def spooled(cloud: ChunkedCloud, size: int = CHUNK_POINTS) -> Iterator[ChunkedCloud]:
     """The cloud, counted and repeatable, from a temporary file: for a writer that must see it all before it begins."""
     import tempfile
 
-    with tempfile.SpooledTemporaryFile(64 << 20) as spool:
+    with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY) as spool:
         file = cast(BinaryIO, spool)
         write_binary(file, cloud.chunks)
         count = file.tell() // cloud.dtype.itemsize
@@ -167,6 +224,16 @@ def unused_name(name: str, taken: set[str]) -> str:
     return result
 
 
-def from_columns(columns: dict[str, np.ndarray]) -> np.ndarray:
+def mapped(cloud: ChunkedCloud, change: Callable[[np.ndarray], np.ndarray]) -> ChunkedCloud:
+    """The cloud with each chunk changed as it is asked for."""
+    dtype = change(np.empty(0, cloud.dtype)).dtype
+    return replace(cloud, dtype=dtype, chunks=Repeatable(lambda: map(change, cloud.chunks)))
+
+
+def columns_of(points: np.ndarray) -> Columns:
+    return {name: points[name] for name in points.dtype.names or ()}
+
+
+def from_columns(columns: Columns) -> np.ndarray:
     dtype = make_dtype([(name, values.dtype) for name, values in columns.items()])
     return np.rec.fromarrays(list(columns.values()), dtype).view(dtype, np.ndarray)

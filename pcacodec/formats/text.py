@@ -10,7 +10,7 @@ import numpy as np
 from pcacodec.cloud import find_roles, packed_colour, properties_of
 from pcacodec.errors import InputError
 from pcacodec.formats import digits
-from pcacodec.formats.rows import MAX_HEADER, WORD, quoted, retyped, slices, surplus_error, type_name
+from pcacodec.formats.rows import FLOAT_TOLERANCE, MAX_HEADER, WORD, quoted, retyped, slices, surplus_error, type_name
 
 TEXT_BLOCK = 1 << 17  # numbers converted at a time
 BLANKS = bytes(range(33))
@@ -119,7 +119,7 @@ def _single_moves_points(rows: np.ndarray, names: list[str]) -> bool:
     with np.errstate(over="ignore"):
         extent = max(float(values.max()) - float(values.min()) for values in finite.values() if len(values))
         moved = max(np.abs(finite[name].astype(np.float32) - finite[name]).max(initial=0) for name in names)
-    return bool(moved > extent * 1e-6)
+    return bool(moved > extent * FLOAT_TOLERANCE)
 
 
 def _block_rows(dtype: np.dtype) -> int:

@@ -61,6 +61,11 @@ class Header(NamedTuple):
     def vertex(self) -> Element:
         return next(element for element in self.elements if element.name.lower() == b"vertex")
 
+    @property
+    def other_elements(self) -> list[Element]:
+        vertex = self.vertex
+        return [element for element in self.elements if element is not vertex]
+
     def with_vertices(self, dtype: np.dtype, count: int, encoding: bytes = LITTLE_ENDIAN) -> "Header":
         """This header for other points. Types keep their spelling."""
         old = self.vertex

@@ -1,28 +1,13 @@
-"""PLY files.
+"""The rows of a PLY file's elements, as text or binary."""
 
-A cloud's metadata is its file in binary little-endian form with the vertices taken out, or nothing if the header says
-no more than the points do.
-"""
-
-import io
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
-from pcacodec.cloud import ChunkedCloud, Source
 from pcacodec.errors import InputError
 from pcacodec.formats import rows
-from pcacodec.formats.ply_header import (
-    ASCII,
-    BIG_ENDIAN,
-    LITTLE_ENDIAN,
-    TYPES,
-    Element,
-    Header,
-    plain_header,
-    read_header,
-)
+from pcacodec.formats.ply.header import BIG_ENDIAN, TYPES, Element, Header
 
 if TYPE_CHECKING:
     from pcacodec.formats.text import TextRows
@@ -30,54 +15,13 @@ if TYPE_CHECKING:
 MAX_LIST_ENTRIES = 1 << 22  # elements with lists are read entry by entry
 
 
-def read(file: BinaryIO, size: int) -> ChunkedCloud:
-    header = read_header(file)
-    others = [element for element in header.elements if element is not header.vertex]
-    _check_limits(others)
-    dtype, chunks, other_rows = (_read_text if header.encoding == ASCII else _read_binary)(file, header, size)
-    metadata = header.with_vertices(dtype, 0).to_bytes() + other_rows
-    if metadata == plain_header([]).with_vertices(dtype, 0).to_bytes():
-        metadata = b""
-    ordered = any(element.rows for element in others)
-    return ChunkedCloud(dtype, header.vertex.rows, chunks, Source("ply", metadata), ordered)
+class Body(NamedTuple):
+    dtype: np.dtype
+    chunks: Iterable[np.ndarray]  # of the vertices
+    other_rows: bytes  # of all other elements, binary little-endian
 
 
-def write(file: BinaryIO, cloud: ChunkedCloud, count: int, ascii: bool) -> list[str]:
-    stored = io.BytesIO(cloud.source.metadata)
-    header = read_header(stored) if cloud.source.metadata else plain_header([])
-    header = header.with_vertices(cloud.dtype, count, ASCII if ascii else LITTLE_ENDIAN)
-    _check_limits([element for element in header.elements if element is not header.vertex])
-    file.write(header.to_bytes())
-    write_rows = rows.write_binary
-    if ascii:
-        from pcacodec.formats.text import write_text as write_rows
-    for element in header.elements:
-        if element is header.vertex:
-            write_rows(file, cloud.chunks)
-        elif ascii and element.has_lists:
-            file.writelines(map(_to_line, _list_rows(stored, element, False)))
-        elif ascii and element.properties:
-            write_rows(file, [np.frombuffer(_binary_element(stored, element, False), element.dtype)])
-        else:
-            file.write(_binary_element(stored, element, False))
-    return []
-
-
-def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
-    """The text of the comments, and the names of what else only PLY holds."""
-    if not metadata:
-        return [], []
-    header = read_header(io.BytesIO(metadata))
-    lines = header.comments + [line for element in header.elements for line in element.comments]
-    comments = [line[8:] if line.lower().startswith(b"comment") else line for line in lines]
-    return comments, [f"the {element.rows} {element.what}" for element in header.elements if element.rows]
-
-
-def with_comments(comments: list[bytes], dtype: np.dtype) -> bytes:
-    return plain_header([b"comment " + text for text in comments]).with_vertices(dtype, 0).to_bytes()
-
-
-def _check_limits(others: list[Element]) -> None:
+def check_limits(others: list[Element]) -> None:
     _check_size(sum(element.rows * _least_row_bytes(element) for element in others))
     if sum(element.rows * len(element.properties) for element in others if element.has_lists) > MAX_LIST_ENTRIES:
         raise InputError(f"the elements with lists are past the limit of {MAX_LIST_ENTRIES} rows times properties")
@@ -87,7 +31,7 @@ def _least_row_bytes(element: Element) -> int:
     return sum(TYPES[item.count_type or item.type].itemsize for item in element.properties)
 
 
-def _read_binary(file: BinaryIO, header: Header, size: int) -> tuple[np.dtype, Iterable[np.ndarray], bytes]:
+def read_binary(file: BinaryIO, header: Header, size: int) -> Body:
     vertex, swap, body_at = header.vertex, header.encoding == BIG_ENDIAN, file.tell()
     dtype, other_rows = vertex.dtype, bytearray()
     for element in header.elements:
@@ -96,12 +40,12 @@ def _read_binary(file: BinaryIO, header: Header, size: int) -> tuple[np.dtype, I
             rows.check_room(rows.bytes_left(file), vertex.rows, dtype.itemsize, vertex.what)
             file.seek(at + vertex.rows * dtype.itemsize)
         else:
-            other_rows += _binary_element(file, element, swap)
+            other_rows += binary_element(file, element, swap)
             _check_size(len(other_rows))
     _check_tail(file, vertex, body_at)
     chunks = rows.binary_chunks(file, at, dtype, vertex.rows, size)
     swapped = rows.Repeatable(lambda: (chunk.byteswap(inplace=True) for chunk in chunks))
-    return dtype, swapped if swap else chunks, bytes(other_rows)
+    return Body(dtype, swapped if swap else chunks, bytes(other_rows))
 
 
 def _check_tail(file: BinaryIO, vertex: Element, body_at: int) -> None:
@@ -109,9 +53,8 @@ def _check_tail(file: BinaryIO, vertex: Element, body_at: int) -> None:
     at, size = file.tell(), rows.bytes_left(file)
     if not size:
         return
-    rows.check_padding(file, size, vertex.rows, vertex.what)
-    file.seek(at)
-    tail = file.read()
+    rows.check_padding(file, at, at + size, vertex.rows, vertex.what)
+    tail = rows.read_at(file, at, size)
     if size % vertex.dtype.itemsize == 0 and b"\0" in tail:
         raise rows.surplus_error(vertex.rows, vertex.what, f"{size} bytes remain")
     file.seek(body_at)
@@ -124,7 +67,19 @@ def _check_size(size: int) -> None:
         raise InputError(f"the elements besides the vertices are past the limit of {rows.MAX_METADATA} bytes")
 
 
-def _binary_element(file: BinaryIO, element: Element, swap: bool) -> bytes:
+def write_element(file: BinaryIO, stored: BinaryIO, element: Element, ascii: bool) -> None:
+    """Copies the rows of an element other than the vertices from a cloud's metadata."""
+    if ascii and element.has_lists:
+        file.writelines(map(_to_line, _list_rows(stored, element, swap=False)))
+    elif ascii and element.properties:
+        from pcacodec.formats.text import write_text
+
+        write_text(file, [np.frombuffer(binary_element(stored, element, swap=False), element.dtype)])
+    else:
+        file.write(binary_element(stored, element, swap=False))
+
+
+def binary_element(file: BinaryIO, element: Element, swap: bool) -> bytes:
     """The element's rows, little-endian."""
     if not element.properties:
         return b""
@@ -153,9 +108,12 @@ def _list_rows(file: BinaryIO, element: Element, swap: bool) -> Iterator[list[tu
     for _ in range(element.rows):
         row = []
         for count_kind, kind in kinds:
+            length = 1
             if count_kind is not None:
-                row.append(take(count_kind, 1))
-            row.append(take(kind, 1 if count_kind is None else int.from_bytes(row[-1][1], "little")))
+                _, length_bytes = take(count_kind, 1)
+                row.append((count_kind, length_bytes))
+                length = int.from_bytes(length_bytes, "little")
+            row.append(take(kind, length))
         yield row
 
 
@@ -163,7 +121,7 @@ def _to_line(row: list[tuple[np.dtype, bytes]]) -> bytes:
     return " ".join(str(value) for kind, data in row for value in np.frombuffer(data, kind)).encode() + b"\n"
 
 
-def _read_text(file: BinaryIO, header: Header, size: int) -> tuple[np.dtype, Iterable[np.ndarray], bytes]:
+def read_text(file: BinaryIO, header: Header, size: int) -> Body:
     from pcacodec.formats.text import TextRows
 
     text, other_rows = TextRows(file), bytearray()
@@ -177,7 +135,7 @@ def _read_text(file: BinaryIO, header: Header, size: int) -> tuple[np.dtype, Ite
         elif element.properties:
             other_rows += text.read(element.dtype, element.rows, element.what).tobytes()
     text.finish(len(points), header.vertex.what)
-    return points.dtype, rows.slices(points, size), bytes(other_rows)
+    return Body(points.dtype, rows.slices(points, size), bytes(other_rows))
 
 
 def _text_list_row(text: "TextRows", element: Element) -> bytes:

@@ -1,0 +1,84 @@
+"""The depth of colour: viewers of PLY and PCD want 8 bits, and LAS wants all of its 16 used."""
+
+from functools import partial
+
+import numpy as np
+
+from pcacodec.errors import OutputError
+from pcacodec.formats.conversion.values import Cast, Casts, Values
+
+PEAK_8, PEAK_16 = 255, 65535
+# How 8-bit levels are kept in wider types: as a level times this, or for floats as a level divided by this.
+INTEGER_FACTORS = (1, 256, 257)
+FLOAT_DIVISORS = (255, 1)
+SENSOR_DEPTHS = (8, 10, 12)  # colour that needs more bits is taken to be 16-bit, however dark
+
+
+def for_viewers(values: Values, portable: bool) -> Casts:
+    """8-bit colour and alpha wherever that is exact, and everywhere if `portable`."""
+    colour = values.roles.colour
+    if not colour:
+        return Casts()
+    casts = _to_8_bits(values, colour, "colour", portable)
+    if "alpha" in values.roles.others:
+        casts |= _to_8_bits(values, ("alpha",), "alpha", portable)
+    return casts
+
+
+def for_las(values: Values, portable: bool) -> Casts:
+    """16-bit colour. Whole numbers that fit are scaled exactly, by the power of two that the specification asks for."""
+    colour = values.roles.colour
+    if not colour:
+        return Casts()
+    low, high = values.range(colour)
+    if not portable and not 0 <= low <= high < np.inf:
+        raise OutputError(
+            "LAS cannot hold negative, NaN or infinite colours; PLY and PCD can, and `portable` clips them"
+        )
+    are_integers = all(values.dtype[name].kind != "f" for name in colour)
+    if are_integers and 0 <= low <= high <= PEAK_16:
+        depth = next((bits for bits in SENSOR_DEPTHS if high < 2**bits), 16)
+        factor = 2 ** (16 - depth)
+        casts = Casts.of(colour, lambda column: column.astype("<u2") * np.uint16(factor))
+        if factor > 1 and high > 0 and any(values.dtype[name].itemsize > 1 for name in colour):
+            casts.notes.append(f"LAS holds colour as 16-bit integers: it was multiplied by {factor}")
+        return casts
+    note = "LAS holds colour as 16-bit integers: it was scaled and rounded to them"
+    return Casts.of(colour, _rescaling(values, colour, np.dtype("<u2")), note)
+
+
+def _to_8_bits(values: Values, names: tuple[str, ...], what: str, portable: bool) -> Casts:
+    if all(values.dtype[name] == np.uint8 for name in names):
+        return Casts()
+    are_floats = any(values.dtype[name].kind == "f" for name in names)
+    steps = [(1, divisor) for divisor in FLOAT_DIVISORS] if are_floats else [(factor, 1) for factor in INTEGER_FACTORS]
+    for factor, divisor in steps:
+        if values.all(names, partial(_are_levels, factor=factor, divisor=divisor)):
+            return Casts.of(names, partial(_levels, factor=factor, divisor=divisor))
+    if portable:
+        return Casts.of(names, _rescaling(values, names, np.dtype("u1")), f"{what} is scaled and rounded to 8 bits")
+    return Casts(notes=[f"{what} has more than 8 bits, which most viewers do not show: `portable` rounds it"])
+
+
+def _levels(column: np.ndarray, factor: int, divisor: int) -> np.ndarray:
+    return np.rint(column * np.float64(divisor / factor)).astype(np.uint8)
+
+
+def _are_levels(column: np.ndarray, factor: int, divisor: int) -> np.ndarray:
+    back = _levels(column, factor, divisor) * np.float64(factor) / divisor
+    return (back.astype(column.dtype) if column.dtype.kind == "f" else back) == column
+
+
+def _rescaling(values: Values, names: tuple[str, ...], kind: np.dtype) -> Cast:
+    """From the scale that the colours show to the whole range of `kind`. What lies outside is clipped."""
+    from pcacodec.colour.scale import ColourScale
+
+    sample = values.sample(names)
+    scale = ColourScale.of(sample.ravel(), np.array([0, np.nanmax(sample, initial=0)], sample.dtype))
+    peak = np.iinfo(kind).max
+
+    def rescale(column: np.ndarray) -> np.ndarray:
+        levels = np.nan_to_num(scale.to_levels(column)).clip(0, PEAK_8)
+        return np.rint(levels * (peak / PEAK_8)).astype(kind)
+
+    return rescale
