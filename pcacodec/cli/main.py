@@ -12,8 +12,9 @@ import click
 
 from pcacodec import __version__
 from pcacodec.cli import messages
-from pcacodec.errors import MissingExtraError, PcacodecError
-from pcacodec.system.failures import describe
+from pcacodec.errors import MissingExtraError
+from pcacodec.system.address_space import memory_limit
+from pcacodec.system.failures import describe, is_bug
 from pcacodec.system.signals import Interrupted, raise_on_signals
 from pcacodec.system.tuning import tune_for_coding
 
@@ -109,17 +110,17 @@ def main() -> NoReturn:
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command not in TORCH_COMMANDS:
         tune_for_coding()
-    status = _run(command)
+    status = _run(command) if memory_limit() is None else _run_supervised(command)
     gc.freeze()  # spares the collections at shutdown
     sys.exit(status)
 
 
-def _run(command: str) -> int | str | None:
+def _run(command: str) -> int:
     try:
         with raise_on_signals():
             cli.main(prog_name="pcacodec")
     except SystemExit as done:  # also click's silent answer to a broken pipe
-        return done.code
+        return int(done.code or 0)
     except Interrupted as stop:
         with suppress(OSError):  # the terminal may be gone
             messages.error("interrupted" if stop.number == signal.SIGINT else "terminated")
@@ -128,10 +129,22 @@ def _run(command: str) -> int | str | None:
         if error.name not in EXTRA_OF_MODULE:
             raise
         messages.error(str(MissingExtraError("pose" if command == "pose" else EXTRA_OF_MODULE[error.name])))
-    except (PcacodecError, OSError, MemoryError) as error:
+    except Exception as error:
+        if is_bug(error):
+            raise
         messages.error(describe(error))
     _drop_unwritable_output()
     return 1
+
+
+def _run_supervised(command: str) -> int:
+    try:
+        from pcacodec.system.supervisor import supervise
+
+        return supervise(lambda: _run(command))
+    except (MemoryError, OSError) as error:
+        messages.error(describe(error))
+        return 1
 
 
 def _drop_unwritable_output() -> None:

@@ -19,10 +19,13 @@ from queue import SimpleQueue
 from typing import IO, Any, NoReturn
 
 from pcacodec.errors import PcacodecError
+from pcacodec.system.address_space import memory_limit
+from pcacodec.system.failures import OUT_OF_MEMORY
 from pcacodec.system.signals import STOP_SIGNALS, raise_on_signals
 from pcacodec.system.tuning import tune_for_coding
 
 SECONDS_BETWEEN_PARENT_CHECKS = 0.2
+KILLED = "the process that worked on it was killed, perhaps for want of memory"
 # The arguments are the parent's sys.path, so that both import the same pcacodec.
 WORKER_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve_stdin; serve_stdin()"
 
@@ -79,7 +82,7 @@ class ProcessPool(ThreadPoolExecutor):
             except (OSError, EOFError, pickle.UnpicklingError):
                 _close_pipes(process)
                 process = None
-                raise ProcessDied("the process that worked on it was killed, perhaps for want of memory") from None
+                raise ProcessDied(OUT_OF_MEMORY if memory_limit() else KILLED) from None
         finally:
             self._idle.put(process)
         if error:
