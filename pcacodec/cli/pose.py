@@ -111,8 +111,8 @@ def train(
     """Train one network for the objects of a data set."""
     from pcacodec.pose.bop import Dataset
     from pcacodec.pose.evaluate import evaluate, trained
-    from pcacodec.pose.network import find_device
     from pcacodec.pose.train import Trainer, state_path
+    from pcacodec.system.devices import find_device
 
     if backbone and from_scratch:
         raise OptionError("--backbone and --from-scratch exclude each other")
@@ -166,7 +166,7 @@ def predict(
     from pcacodec.pose.clouds import read_organised
     from pcacodec.pose.estimator import Estimator
     from pcacodec.pose.images import read_frame
-    from pcacodec.pose.network import find_device
+    from pcacodec.system.devices import find_device
 
     if overlay:
         pictures.check_suffix(overlay, pictures.PICTURE_SUFFIXES)
@@ -221,7 +221,7 @@ def evaluate_dataset(
     from pcacodec.pose.bop import Dataset
     from pcacodec.pose.estimator import Estimator
     from pcacodec.pose.evaluate import evaluate, ground_truth, trained
-    from pcacodec.pose.network import find_device
+    from pcacodec.system.devices import find_device
 
     if plot:
         pictures.check_suffix(plot, pictures.PLOT_SUFFIXES)

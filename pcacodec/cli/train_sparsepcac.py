@@ -47,7 +47,7 @@ def command(
     """
     import torch
 
-    from pcacodec.colour.sparsepcac.convolution import find_device
+    from pcacodec.colour.sparsepcac.convolution import convolution_device
     from pcacodec.training.sparsepcac import CHECKPOINT, Trainer
     from pcacodec.training.synthesis import Corpus
 
@@ -59,7 +59,7 @@ def command(
     torch.set_num_threads(threads)
     plan = replace(RECIPES[recipe], steps=steps or RECIPES[recipe].steps)
     frozen = None if transform is None else load_weights(NAME, transform)
-    trainer = Trainer(Corpus(data), plan, find_device(device), prior, frozen, seed, bfloat16)
+    trainer = Trainer(Corpus(data), plan, convolution_device(device), prior, frozen, seed, bfloat16)
     output.mkdir(parents=True, exist_ok=True)
     with progress("Training", "steps") as update:
         smoothed = None

@@ -5,18 +5,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from pcacodec.errors import OptionError
 from pcacodec.pose.config import Config
 from pcacodec.pose.image_branch import ImageBranch
 from pcacodec.pose.inputs import Inputs
 from pcacodec.pose.point_branch import PointBranch, SharedMlp, gather, max_pool
-
-
-def find_device(name: str | None) -> torch.device:
-    gpus = ["cuda"] * torch.cuda.is_available() + [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if name not in (None, "cpu", *gpus):
-        raise OptionError(f"torch finds no device {name!r}: use --device cpu")
-    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def _as_rows(image: Tensor) -> Tensor:

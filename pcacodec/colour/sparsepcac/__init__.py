@@ -16,7 +16,7 @@ def load(weights_folder: Path | None = None, digest: bytes | None = None, device
     if find_spec("torch") is None or find_spec("constriction") is None:
         raise MissingExtraError(NAME)
     weights = load_weights(NAME, weights_folder, digest)
-    from pcacodec.colour.sparsepcac.convolution import find_device
+    from pcacodec.colour.sparsepcac.convolution import convolution_device
     from pcacodec.colour.sparsepcac.model import SparsePCAC
 
-    return SparsePCAC(weights, find_device(device))
+    return SparsePCAC(weights, convolution_device(device))

@@ -7,20 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from pcacodec.colour.sparsepcac.sites import KernelMap
-from pcacodec.errors import MissingExtraError, OptionError
+from pcacodec.errors import MissingExtraError
+from pcacodec.system.devices import find_device
 
 
-def find_device(name: str | None) -> torch.device:
+def convolution_device(name: str | None) -> torch.device:
     """The named device; by default the GPU, if torch sees one and spconv is built for it."""
-    if name is None:
-        name = "cuda" if torch.cuda.is_available() and _spconv_has_cuda() else "cpu"
-    if name == "cpu":
-        return torch.device(name)
-    if name not in ["cuda"] * torch.cuda.is_available() + [f"cuda:{i}" for i in range(torch.cuda.device_count())]:
-        raise OptionError(f"torch finds no device {name!r}: use --device cpu")
-    if not _spconv_has_cuda():
+    device = find_device(name)
+    if device.type == "cpu" or _spconv_has_cuda():
+        return device
+    if name is not None:
         raise MissingExtraError("cuda")
-    return torch.device(name)
+    return torch.device("cpu")
 
 
 def _spconv_has_cuda() -> bool:

@@ -33,7 +33,7 @@ class SparsePCAC:
     @torch.inference_mode()
     def encode(self, keys: np.ndarray, rgb: np.ndarray, rate: float) -> tuple[list[bytes], np.ndarray]:
         if rate not in RATES:
-            raise OptionError(f"sparsepcac has the whole rates 1 to {RATES[-1]}, and no rate {rate:g}")
+            raise OptionError(f"sparsepcac has the whole rates 1 to {RATES[-1]}, and no `rate` {rate:g}")
         voxels, starts, counts = np.unique(keys, return_index=True, return_counts=True)
         yuv = to_yuv(np.add.reduceat(rgb, starts, dtype=np.float64) / counts[:, None])
         writer, decoded, check = Writer(self.prior, self.tables, int(rate) - 1), np.empty(yuv.shape, np.float32), 0
