@@ -156,6 +156,27 @@ def test_a_conversion_changes_no_value(name, format):
     assert verdict(cloud, written(edited(cloud, z=cloud.points["z"] + 1), format=format)) == (["z"], True)
 
 
+@pytest.mark.parametrize("format", ["ply", "pcd"])
+def test_the_shift_of_a_portable_file_is_added_back(format):
+    cloud = PointCloud.from_arrays(scan_cloud().xyz + np.array([5e5, -4e6, 0]), scan_cloud().rgb)
+    quality = evaluate(cloud, written(cloud, format=format, portable=True))
+    assert (quality.psnr_y, quality.same_order) == (math.inf, True)
+
+
+@pytest.mark.parametrize("white", [1023, 4095])
+def test_las_conventions_change_no_value(white):
+    cloud, rng = voxel_cloud(), np.random.default_rng(0)
+    angles = rng.integers(-90, 91, len(cloud)).astype("i1")
+    deep = PointCloud.from_arrays(cloud.xyz, rng.integers(0, white, (len(cloud), 3), "u2"), scan_angle_rank=angles)
+    assert evaluate(deep, written(deep, format="las")).differences == []
+
+
+def test_alpha_may_change_depth_with_the_format():
+    cloud = voxel_cloud()
+    floats = PointCloud.from_arrays(cloud.xyz, cloud.rgb / np.float32(255), alpha=cloud.rgb[:, 0] / np.float32(255))
+    assert evaluate(floats, written(floats, format="pcd")).differences == []
+
+
 def test_an_integer_that_a_double_rounds_is_changed():
     cloud = labelled()
     doubles = cloud.points.astype(

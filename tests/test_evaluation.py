@@ -115,6 +115,15 @@ def test_the_two_clouds_may_have_other_colour_depths(reference_depth, decoded_de
     assert quality.psnr_y == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("depth", ["8 bits", "floats", "16 bits"])
+@pytest.mark.parametrize("darker", [2, 4, 16])
+def test_a_darker_cloud_is_not_taken_for_another_depth(depth, darker):
+    cloud = voxel_cloud()
+    rgb = cloud.rgb * np.uint16(251) + cloud.rgb % 7 if depth == "16 bits" else DEPTHS[depth](cloud.rgb)
+    dark = (rgb / darker).astype(rgb.dtype)
+    assert evaluate(PointCloud.from_arrays(cloud.xyz, rgb), PointCloud.from_arrays(cloud.xyz, dark)).psnr_y < 13
+
+
 def test_each_duplicate_is_also_measured_against_its_own_point():
     xyz = np.zeros((2, 3))
     reference = PointCloud.from_arrays(xyz, np.uint8([[0] * 3, [200] * 3]))

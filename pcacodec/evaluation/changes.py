@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.cloud import ChunkedCloud
+from pcacodec.cloud import ChunkedCloud, find_roles
 from pcacodec.evaluation.hashes import bits_of, checksum, hash_column, hash_points
-from pcacodec.evaluation.pair import Columns, Pair, stack
+from pcacodec.evaluation.layout import Columns
+from pcacodec.evaluation.pair import Pair
 
 BLOCK_POINTS = 2**14  # hashing is several times quicker while its arrays fit the cache
 MOST_POINTS = 0.9  # a quantile that leaves out strays
@@ -24,37 +25,19 @@ class Changes(NamedTuple):
     same_order: bool
 
 
-NO_CHANGES = Changes([], same_positions=True, same_order=True)
-
-
-def have_equal_records(reference: ChunkedCloud, decoded: ChunkedCloud) -> bool:
-    """Whether the two clouds are the same bytes with the same meaning. It stops at the first difference."""
-    if (reference.dtype, reference.count, reference.source) != (decoded.dtype, decoded.count, decoded.source):
-        return False
-    return all(old.tobytes() == new.tobytes() for old, new in _in_step(reference, decoded))
-
-
 def find_changes(pair: Pair, expected: Collection[str]) -> Changes:
     """Where a difference could be put down to any of several properties, the `expected` ones take the blame."""
     if pair.reference.count != pair.decoded.count:
         return Changes(pair.shared, same_positions=False, same_order=False)
-    suspects = _differing_by_row(pair)
-    if not suspects:
-        return NO_CHANGES
-
-    def checksums(columns: Columns) -> list[np.uint64]:
-        positions = checksum(hash_points(columns[name] for name in pair.position))
-        return [positions, *(hash_column(columns[name], 0).sum() for name in suspects)]
-
-    same_positions, *same_values = _agree(pair, checksums)
-    changed = [name for name, same in zip(suspects, same_values, strict=True) if not same]
-    if same_positions:
-        suspects_to_try = [name for name in suspects if name not in changed + pair.position]
-    else:
-        suspects_to_try = [name for name in suspects if name not in changed]
-    trusted = [name for name in pair.shared if name not in changed + suspects_to_try]
-    changed += _detached(pair, trusted, suspects_to_try, expected)
-    same_order = set(suspects) <= set(changed) and (same_positions or _rows_correspond(pair, changed))
+    differing = _differing_by_row(pair)
+    if not differing:
+        return Changes([], same_positions=True, same_order=True)
+    same_positions = set(pair.position).isdisjoint(differing) or _same_points(pair, pair.position)
+    suspects = [name for name in differing if not (same_positions and name in pair.position)]
+    trusted = [name for name in pair.shared if name not in suspects]
+    changed = _with_other_values(pair, suspects)
+    changed += _detached(pair, trusted, [name for name in suspects if name not in changed], expected)
+    same_order = set(differing) <= set(changed) and (same_positions or _rows_correspond(pair, changed))
     return Changes([name for name in pair.shared if name in changed], same_positions, same_order)
 
 
@@ -71,52 +54,80 @@ def _in_step(first: ChunkedCloud, second: ChunkedCloud) -> Iterator[tuple[np.nda
 
 
 def _differing_by_row(pair: Pair) -> list[str]:
+    reference, decoded = pair.reference.cloud, pair.decoded.cloud
+    stored_alike = (reference.dtype, reference.source) == (decoded.dtype, decoded.source)
     equal = pair.shared
-    for old_records, new_records in _in_step(pair.reference.cloud, pair.decoded.cloud):
-        old, new = pair.reference.columns(old_records), pair.decoded.columns(new_records)
-        equal = [name for name in equal if np.array_equal(bits_of(old[name]), bits_of(new[name]))]
+    for old_records, new_records in _in_step(reference, decoded):
+        in_doubt = _in_doubt(pair, old_records, new_records) if stored_alike else pair.shared
+        names = [name for name in equal if name in in_doubt]
+        old, new = pair.reference.columns(old_records, names), pair.decoded.columns(new_records, names)
+        equal = [name for name in equal if name not in names or _same_bits(old[name], new[name])]
         if not equal:
             break
     return [name for name in pair.shared if name not in equal]
 
 
-def _agree(pair: Pair, checksums: Callable[[Columns], list[np.uint64]]) -> list[bool]:
-    """For each of the checksums, whether it adds up to the same over both clouds."""
+def _in_doubt(pair: Pair, old: np.ndarray, new: np.ndarray) -> list[str]:
+    """Of records that are stored alike, the properties that may differ. This spares unpacking the rest."""
+    if old.tobytes() == new.tobytes():
+        return []
+    stored = find_roles(old.dtype)
+    if all(_same_bits(old.view(stored.dtype)[name], new.view(stored.dtype)[name]) for name in stored.others):
+        return pair.position + pair.colour
+    return pair.shared
+
+
+def _same_bits(old: np.ndarray, new: np.ndarray) -> bool:
+    return np.array_equal(bits_of(old), bits_of(new))
+
+
+def _agree(pair: Pair, names: list[str], checksums: Callable[[Columns], list[np.uint64]]) -> list[bool]:
+    """For each of some checksums of the named columns, whether it adds up to the same over both clouds."""
     totals = []
     for side in (pair.reference, pair.decoded):
         total: np.ndarray | np.uint64 = np.uint64(0)
-        for columns in side:
-            for start in range(0, len(columns[pair.position[0]]), BLOCK_POINTS):
+        for columns in side.chunks(names):
+            for start in range(0, len(columns[names[0]]), BLOCK_POINTS):
                 block = {name: values[start : start + BLOCK_POINTS] for name, values in columns.items()}
                 total = total + np.array(checksums(block))
         totals.append(total)
     return (totals[0] == totals[1]).tolist()
 
 
+def _same_points(pair: Pair, names: list[str]) -> bool:
+    """Whether the clouds are equal but for their order, if they had only these properties."""
+    (same,) = _agree(pair, names, lambda columns: [checksum(hash_points(columns.values()))])
+    return same
+
+
+def _with_other_values(pair: Pair, suspects: list[str]) -> list[str]:
+    """The suspects that differ even when each is taken on its own."""
+    if not suspects:
+        return []
+    agreements = _agree(pair, suspects, lambda columns: [hash_column(values, 0).sum() for values in columns.values()])
+    return [name for name, agrees in zip(suspects, agreements, strict=True) if not agrees]
+
+
 def _detached(pair: Pair, trusted: list[str], suspects: list[str], expected: Collection[str]) -> list[str]:
     """The suspects that still have all their values, but at other points, as after a swap of two labels."""
     suspects, culprits = sorted(suspects, key=lambda name: name in expected), []
-    while suspects and not _agree(pair, _whole_points(trusted + suspects))[0]:
+    while suspects and not _same_points(pair, trusted + suspects):
         culprits.append(_find_culprit(pair, trusted, suspects, expected))
         suspects.remove(culprits[-1])
     return culprits
-
-
-def _whole_points(names: list[str]) -> Callable[[Columns], list[np.uint64]]:
-    return lambda columns: [checksum(hash_points(columns[name] for name in names))]
 
 
 def _find_culprit(pair: Pair, trusted: list[str], suspects: list[str], expected: Collection[str]) -> str:
     """The one suspect without which the clouds agree, or else the first that does not fit those before it."""
 
     def checksums(columns: Columns) -> list[np.uint64]:
-        hashes = np.array([hash_column(columns[name], number) for number, name in enumerate(trusted + suspects)])
+        hashes = np.array([hash_column(values, number) for number, values in enumerate(columns.values())])
         running = np.cumsum(hashes, axis=0)
         up_to_each = running[len(trusted) :]
         without_each = running[-1] - hashes[len(trusted) :]
         return [checksum(points) for points in (*up_to_each, *without_each)]
 
-    agreements = _agree(pair, checksums)
+    agreements = _agree(pair, trusted + suspects, checksums)
     agrees_up_to, agrees_without = agreements[: len(suspects)], agreements[len(suspects) :]
     first_misfit = suspects[agrees_up_to.index(False)]
     sole_culprits = [name for name, agrees in zip(suspects, agrees_without, strict=True) if agrees]
@@ -129,10 +140,11 @@ def _rows_correspond(pair: Pair, changed: list[str]) -> bool:
     An unchanged property shows it, unless it is constant. Without one, the points must not have moved far, apart
     from a shift that they all share.
     """
-    old, new = pair.reference.sample, pair.decoded.sample
-    if any(np.ptp(bits_of(old[name])) for name in pair.shared if name not in changed):
+    unchanged = [name for name in pair.shared if name not in changed]
+    witnesses = pair.reference.columns(pair.reference.sampled_records, unchanged)
+    if any(np.ptp(bits_of(values)) for values in witnesses.values()):
         return True
-    old_xyz, new_xyz = (stack(columns, pair.position).astype(np.float64) for columns in (old, new))
+    old_xyz, new_xyz = (side.sample(pair.position).astype(np.float64) for side in (pair.reference, pair.decoded))
     finite = np.isfinite(old_xyz - new_xyz).all(axis=1)
     if not finite.any():
         return False

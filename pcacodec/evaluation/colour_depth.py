@@ -1,50 +1,57 @@
 """Whether two clouds hold their colours at different depths, such as 8 bits and the 16 of LAS."""
 
-import math
+from functools import partial
 
 import numpy as np
 
-from pcacodec.cloud import colour_peak
+from pcacodec.colour.scale import ColourScale
+from pcacodec.evaluation.equality import Conversion
 
-BRIGHT_SHARE = 0.9  # the quantile that stands for a cloud's brightness: high, but below any glare
-SAME_DEPTH = 3  # coding noise does not change the brightness by this factor, and the usual depths differ by more
-MISFIT = 1.5  # the factor by which the brightness may still differ once the depths are allowed for
-WIDENINGS = (256, 257)  # the factors that make 16-bit colour of 8-bit colour: that of LAS, and that of images
+WHITE_8, WHITE_16 = 255, 65535
+WIDENED_8_BIT_WHITES = {256: 255 * 256, 257: 255 * 257}  # by factor: that of LAS, and that of images
+WIDENED_WHITES = WIDENED_8_BIT_WHITES | {64: 1023 * 64, 16: 4095 * 16}  # LAS widens 10 and 12 bits too
+USUAL_WHITES = (WHITE_8, WHITE_16, 1023, 4095)
+QUANTILES = np.linspace(0.01, 0.99, 50)
+CLEARLY = 4  # another depth must fit this many times better than the same one
 
 
-def find_whites(reference: np.ndarray, decoded: np.ndarray) -> tuple[float, float] | None:
-    """The values that stand for white in two samples of colours, or None if they are at one depth.
+def find_depth_conversion(reference: np.ndarray, decoded: np.ndarray, scale: ColourScale) -> Conversion | None:
+    """From samples of both: what puts decoded values into the reference's units, or None if they are in them.
 
-    Neither the type nor the largest value tells the depth of a dark picture. The ratio of the two brightnesses does.
+    Neither its type nor its largest value tells the depth of a dark picture. So, unless both clouds show theirs, the
+    depth is the one at which the decoded values are spread over the reference's `scale` most like its own.
     """
-    ratio = _brightness(reference) / _brightness(decoded)
-    if not 0 < ratio < math.inf:
+    reference, decoded = reference[np.isfinite(reference)], decoded[np.isfinite(decoded)]
+    if not reference.any() or not decoded.any():
         return None
-    if 1 / SAME_DEPTH < ratio < SAME_DEPTH:
-        old, new = _widened_white(reference), _widened_white(decoded)
-        return (old, new) if old and new and old != new else None
+    old_whites, new_whites = _possible_whites(reference), _possible_whites(decoded)
 
-    def misfit(whites: tuple[float, float]) -> float:
-        return abs(math.log(whites[0] / whites[1] / ratio))
+    def linear(old_white: int, new_white: int) -> Conversion:
+        return lambda values: values.astype(np.float64) * old_white / new_white
 
-    candidates = [(old, new) for old in _possible_whites(reference) for new in _possible_whites(decoded)]
-    return next((whites for whites in candidates if misfit(whites) < math.log(MISFIT)), None)
+    if {*old_whites, *new_whites} <= {WHITE_8, *WIDENED_8_BIT_WHITES.values()}:
+        return None if old_whites == new_whites else linear(*old_whites, *new_whites)
 
+    def misfit(convert: Conversion) -> float:
+        old, new = (np.quantile(scale.to_levels(values), QUANTILES) for values in (reference, convert(decoded)))
+        return round(float(np.abs(old - new).mean()), 3)  # rounded, so that of equal fits the first wins
 
-def _brightness(colours: np.ndarray) -> float:
-    lit = colours[np.isfinite(colours) & (colours > 0)]
-    return float(np.quantile(lit.astype(np.float64), BRIGHT_SHARE)) if len(lit) else math.nan
-
-
-def _possible_whites(colours: np.ndarray) -> list[float]:
-    """The likeliest comes first."""
-    if colours.dtype.itemsize == 1:
-        return [255.0]
-    unit = [1.0] if colours.dtype.kind == "f" else []
-    return [*unit, 255.0, _widened_white(colours) or 65535.0, colour_peak(colours)]
+    # Two open guesses would take any darkening for a depth.
+    are_both_open = USUAL_WHITES == old_whites == new_whites
+    candidates = [linear(old, new) for old in old_whites for new in new_whites if not are_both_open]
+    if decoded.dtype.kind != "f":  # a viewer's file holds the reference's levels, whatever the scale was
+        candidates += [partial(_from_levels, scale, white) for white in (WHITE_8, WHITE_16)]
+    best = min(candidates, key=misfit)
+    return best if CLEARLY * misfit(best) < misfit(np.asarray) else None
 
 
-def _widened_white(colours: np.ndarray) -> float | None:
-    """White, if these are 8-bit colours that were multiplied to fill 16 bits."""
-    doubles = colours.astype(np.float64)
-    return next((255.0 * factor for factor in WIDENINGS if not (doubles % factor).any()), None)
+def _possible_whites(values: np.ndarray) -> tuple[int, ...]:
+    if values.dtype.kind == "f":
+        return 1, WHITE_8
+    if values.dtype.itemsize == 1:
+        return (WHITE_8,)
+    return next(((white,) for factor, white in WIDENED_WHITES.items() if not (values % factor).any()), USUAL_WHITES)
+
+
+def _from_levels(scale: ColourScale, white: int, values: np.ndarray) -> np.ndarray:
+    return scale.from_levels(values * (WHITE_8 / white), np.dtype(np.float64))

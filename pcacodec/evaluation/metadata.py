@@ -5,9 +5,13 @@ points, such as their count and bounds.
 """
 
 import io
+import re
+
+import numpy as np
 
 from pcacodec.cloud import Source
-from pcacodec.formats import las, pcd, ply
+from pcacodec.formats import las, pcd
+from pcacodec.formats.conversion import FORMATS
 from pcacodec.formats.las import header as las_header
 from pcacodec.formats.ply import header as ply_header
 
@@ -15,6 +19,7 @@ Parts = dict[str, object]
 
 LAS_HEADER = "the LAS header"
 COMMENTS = "the comments"
+SHIFT_COMMENT = re.compile(rb"shifted: add (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) to x y z")
 # The bytes of a LAS header from its file source ID to its creation year: flags, project, version, system and software.
 LAS_IDENTITY = slice(4, 94)
 LAS_DESCRIPTION_BYTES = 32  # at the end of a record's head
@@ -32,10 +37,16 @@ def metadata_changes(reference: Source, decoded: Source) -> list[str]:
     return [name for name in old | new if old.get(name) != new.get(name)]
 
 
+def recorded_shift(source: Source) -> np.ndarray:
+    """What a portable file says must be added to its positions."""
+    comments, _ = FORMATS[source.format].describe(source.metadata)
+    shifts = [list(map(float, found.groups())) for text in comments if (found := SHIFT_COMMENT.fullmatch(text.strip()))]
+    return np.sum([[0.0, 0.0, 0.0], *shifts], axis=0)
+
+
 def _lost_in_conversion(reference: Source, decoded: Source) -> list[str]:
-    modules = {"ply": ply, "pcd": pcd, "las": las}
-    old_comments, only_in_reference = modules[reference.format].describe(reference.metadata)
-    new_comments, _ = modules[decoded.format].describe(decoded.metadata)
+    old_comments, only_in_reference = FORMATS[reference.format].describe(reference.metadata)
+    new_comments, _ = FORMATS[decoded.format].describe(decoded.metadata)
     lost = [name for name in only_in_reference if name != LAS_HEADER]
     if not {text.strip() for text in old_comments} <= {text.strip() for text in new_comments}:
         lost.append(COMMENTS)
@@ -70,16 +81,16 @@ def _pcd_parts(metadata: bytes) -> Parts:
 def _las_parts(metadata: bytes) -> Parts:
     header = las_header.Header.from_metadata(metadata)
     user_bytes = header.block[las_header.HEADER_SIZES[header.minor_version] :], header.gap
+    time_offset = header.time_offset if header.minor_version >= 5 else None
     projections, others = [], []
     for record in header.records + header.extended_records:
-        owner = record.key[0]
         content = record.key, record.head[-LAS_DESCRIPTION_BYTES:].rstrip(b"\0"), record.data
-        if owner in las.PROJECTION_OWNERS:
+        if record.owner in las.PROJECTION_OWNERS:
             projections.append(content)
-        elif owner not in las.COPC_OWNERS and record.key not in LAS_STORAGE_RECORDS:
+        elif record.owner not in las.COPC_OWNERS and record.key not in LAS_STORAGE_RECORDS:
             others.append(content)
     return {
-        LAS_HEADER: (header.block[LAS_IDENTITY], header.point_format, user_bytes),
+        LAS_HEADER: (header.block[LAS_IDENTITY], header.point_format, time_offset, user_bytes),
         "the scales and offsets": header.scales + header.offsets,
         "the coordinate system": sorted(projections),
         "the LAS records": sorted(others),

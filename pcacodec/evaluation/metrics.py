@@ -8,11 +8,11 @@ import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, PointCloud, packed_colour
 from pcacodec.errors import InputError, OptionError
-from pcacodec.evaluation.changes import NO_CHANGES, Changes, find_changes, have_equal_records
+from pcacodec.evaluation.changes import Changes, find_changes
 from pcacodec.evaluation.inputs import Decoding, open_cloud, open_decoded
 from pcacodec.evaluation.metadata import metadata_changes
-from pcacodec.evaluation.pair import Pair, pair_up
-from pcacodec.evaluation.psnr import PERFECT, Psnr, combined_psnr, measure_psnr, scale_of
+from pcacodec.evaluation.pair import Pair
+from pcacodec.evaluation.psnr import PERFECT, Psnr, combined_psnr, measure_psnr
 from pcacodec.evaluation.render import Picture
 from pcacodec.evaluation.slabs import cut_into_slabs
 from pcacodec.system.inputs import Origin
@@ -78,9 +78,9 @@ def evaluate(
 def compare(
     reference: ChunkedCloud, decoded: ChunkedCloud, ignore: str | Iterable[str] = (), picture: Picture | None = None
 ) -> Quality:
-    pair = pair_up(reference, decoded)
+    pair = Pair(reference, decoded)
     ignored = _ignored_names(ignore, pair)
-    changes = NO_CHANGES if have_equal_records(reference, decoded) else find_changes(pair, ignored)
+    changes = find_changes(pair, ignored)
     psnr = _colour_quality(pair, changes, picture)
     if psnr and psnr.shuffled_duplicates:
         changes = changes._replace(same_order=False)
@@ -109,7 +109,9 @@ def _ignored_names(ignore: str | Iterable[str], pair: Pair) -> set[str]:
             if name not in (ORDER, METADATA, *colour_words, *properties):
                 choices = ", ".join([COLOUR_WORDS[0], ORDER, METADATA, *properties])
                 raise OptionError(f"`ignore` names {name!r}, which is none of {choices}")
-            names |= {name, *pair.colour_names} if name in colour_words else {name}
+            names.add(name)
+    if not names.isdisjoint(colour_words):
+        names.update(pair.reference.layout.colour, pair.decoded.layout.colour)
     return names
 
 
@@ -118,10 +120,11 @@ def _colour_quality(pair: Pair, changes: Changes, picture: Picture | None) -> Ps
     if pair.colour and pair.reference.count and pair.decoded.count:
         if changes.same_positions and set(pair.colour).isdisjoint(changes.names) and not picture:
             return PERFECT
-        unchanged = [name for name in pair.others if name not in changes.names]
-        with cut_into_slabs(pair, tagged=unchanged) as (old, new):
+        # If their rows do not pair duplicates up, their unchanged properties must.
+        tagged = [] if changes.same_order else [name for name in pair.others if name not in changes.names]
+        with cut_into_slabs(pair, tagged) as (old, new):
             if len(old) and len(new):
-                scale = scale_of(pair.reference.cloud)
+                scale = pair.survey.scale
                 psnr = measure_psnr(old, new, scale, changes.same_order)
                 if picture:
                     picture.draw(old, new, scale, psnr.y)

@@ -4,16 +4,15 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcacodec.cloud import ChunkedCloud, PointCloud, find_roles
 from pcacodec.evaluation.hashes import hash_points
-from pcacodec.evaluation.pair import Columns, Pair, Side, stack
+from pcacodec.evaluation.layout import Columns, stack
+from pcacodec.evaluation.pair import Pair, Side
 from pcacodec.pipeline.spool import Batch, Scratch, Spool, open_spool
-from pcacodec.pipeline.survey import survey
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -27,18 +26,18 @@ class Space:
     """What both clouds share: where the slabs are cut, and how distances and mean colours are taken."""
 
     def __init__(self, pair: Pair) -> None:
-        old, new = (_finite(stack(side.sample, pair.position)) for side in (pair.reference, pair.decoded))
+        old, new = (_finite(side.sample(pair.position)) for side in (pair.reference, pair.decoded))
         both = np.concatenate([old, new])
         self.axis = int(np.argmax([len(np.unique(values)) for values in both.T]))
         slabs = math.ceil(max(pair.reference.count, pair.decoded.count) / SLAB_POINTS)
-        self.cuts = np.unique(np.sort(both[:, self.axis])[len(both) * np.arange(1, slabs if len(both) else 0) // slabs])
+        ranked = np.sort(both[:, self.axis])
+        self.cuts = np.unique(ranked[np.arange(1, slabs) * len(ranked) // slabs]) if len(ranked) else ranked
         self.unit_factor = _unit_factor(old)
-        self.factors = _aspect(old) * self.unit_factor
+        self.factors = np.array(getattr(pair.survey, "aspect", (1, 1, 1))) * self.unit_factor
         self.resolution = max(_resolution(side, pair.position) for side in (pair.reference, pair.decoded))
         # pc_error works on integers, so where colours are whole numbers, their means are too.
-        self.whole_colours = _has_integer_colour(pair.reference.cloud) and not np.any(
-            stack(pair.decoded.sample, pair.colour) % 1
-        )
+        has_integers = pair.reference.unconverted_sample(pair.colour).dtype.kind != "f"
+        self.whole_colours = has_integers and not (pair.decoded.sample(pair.colour) % 1).any()
 
     def __len__(self) -> int:
         return len(self.cuts) + 1
@@ -111,9 +110,10 @@ class SlabbedCloud:
 
     def __init__(self, pair: Pair, side: Side, tagged: list[str], space: Space, spool: Spool) -> None:
         self.space, self._spool = space, spool
-        self._no_points = _records(side.sample, pair, tagged)[:0]
-        self.slab = lru_cache(SLABS_HELD)(self._load)
-        for columns in side:
+        self._held: dict[int, Slab] = {}  # from the least to the most recently used
+        names = pair.position + pair.colour + tagged
+        self._no_points = _records(side.columns(side.sampled_records[:0], names), pair, tagged)
+        for columns in side.chunks(names):
             batch = Batch(_records(columns, pair, tagged))
             numbers = np.searchsorted(space.cuts, batch.points["xyz"][:, space.axis], side="right")
             # numpy sorts 16-bit integers by radix, which is much quicker.
@@ -124,6 +124,12 @@ class SlabbedCloud:
 
     def __len__(self) -> int:
         return sum(map(len, self._spool.bins.values()))
+
+    def slab(self, number: int) -> Slab:
+        self._held[number] = self._held.pop(number) if number in self._held else self._load(number)
+        if len(self._held) > SLABS_HELD:
+            del self._held[next(iter(self._held))]
+        return self._held[number]
 
     def _load(self, number: int) -> Slab:
         bins = self._spool.bins
@@ -161,11 +167,6 @@ def _finite(xyz: np.ndarray) -> np.ndarray:
     return xyz[np.isfinite(xyz).all(axis=1)].astype(np.float64)
 
 
-def _aspect(xyz: np.ndarray) -> np.ndarray:
-    """Factors that give the axes one unit, for degrees beside metres."""
-    return np.array(getattr(survey(ChunkedCloud.of(PointCloud.from_arrays(xyz))), "aspect", (1, 1, 1)), np.float64)
-
-
 def _unit_factor(xyz: np.ndarray) -> float:
     """A power of two, which rounds nothing, that brings the usual coordinate near 1."""
     sizes = np.abs(xyz[xyz != 0])
@@ -175,12 +176,6 @@ def _unit_factor(xyz: np.ndarray) -> float:
 
 def _resolution(side: Side, position: list[str]) -> float:
     """The relative error with which the cloud's type holds a coordinate. Whole numbers are taken to be exact."""
-    own = side.unpack(side.sampled_records)
-    xyz = stack(own, [side.matched[name][0] for name in position])
+    xyz = side.unconverted_sample(position)
     is_rounded = xyz.dtype.kind == "f" and (_finite(xyz) % 1).any()
     return float(np.finfo(xyz.dtype if is_rounded else np.float64).eps)
-
-
-def _has_integer_colour(cloud: ChunkedCloud) -> bool:
-    roles = find_roles(cloud.dtype)
-    return all(roles.dtype[name].kind != "f" for name in roles.colour)
