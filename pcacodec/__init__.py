@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pcacodec.options import Options
     from pcacodec.summary import Info, Summary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Info",
     "InputError",

@@ -4,10 +4,10 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,25 +16,28 @@ from pcacodec.cloud import ChunkedCloud, PointCloud
 from pcacodec.errors import InputError
 from pcacodec.formats import Origin
 from pcacodec.options import Options
-from pcacodec.pipeline import spool
+from pcacodec.pipeline.coders import Runtime, choose_coding, require_coders, weights_of
 from pcacodec.pipeline.decoder import Selection, decode_stream
-from pcacodec.pipeline.encoder import choose_coding, encode_stream
+from pcacodec.pipeline.describe import describe
+from pcacodec.pipeline.encoder import encode_stream
+from pcacodec.pipeline.source import open_source
 from pcacodec.pipeline.spool import Scratch
-from pcacodec.pipeline.survey import survey
+from pcacodec.pipeline.survey import input_checksum
 from pcacodec.stream.container import MAGIC, StreamReader
-from pcacodec.stream.header import Runtime
 from pcacodec.summary import Info, Summary
 from pcacodec.system.inputs import seekable_input
 from pcacodec.system.output import Target, atomic_output, check_output, is_file_path
 from pcacodec.system.workers import Progress, Workers
 
+Cloud = PointCloud | np.ndarray | Origin  # an array is structured, or (n, 3) positions
+
 
 @np.errstate(all="ignore")
-def encode(cloud: PointCloud, *, threads: int | None = None, **options: Any) -> bytes:
+def encode(cloud: Cloud, *, threads: int | None = None, **options: Any) -> bytes:
     """The stream for a cloud. `options` are the fields of `Options`."""
-    stream = io.BytesIO()
-    with Workers(threads) as workers:
-        encode_stream(ChunkedCloud.of(cloud), stream, Options(**options), workers, None, _unwatched)
+    chosen, stream = Options(**options), io.BytesIO()
+    with _open_cloud(cloud) as source, Workers(threads) as workers:
+        encode_stream(source, stream, chosen, workers, None, _unwatched)
     return stream.getvalue()
 
 
@@ -42,28 +45,31 @@ def encode(cloud: PointCloud, *, threads: int | None = None, **options: Any) -> 
 def decode(
     data: Origin,
     *,
-    geometry: PointCloud | Origin | None = None,
+    geometry: Cloud | None = None,
     box: Sequence[float] | None = None,
     level: int = 0,
     weights: Path | None = None,
     device: str | None = None,
     threads: int | None = None,
+    max_memory: float | None = None,
 ) -> PointCloud:
-    """The cloud in a stream, or the part of it in a `box`, or a preview that stops `level` octree levels early."""
+    """The cloud in a stream, or the part of it in a `box`, or a preview that stops `level` octree levels early.
+
+    A cloud that needs more than `max_memory` bytes, by default all that are free, is refused.
+    """
+    selection, runtime = Selection(box, level), Runtime(weights, device)
     with (
-        _open_stream(data) as reader,
+        open_stream(data) as reader,
         _open_reference(geometry) as reference,
         Workers(threads) as workers,
-        decode_stream(
-            reader, Selection(box, level), reference, Runtime(weights, device), workers, None, _unwatched
-        ) as cloud,
+        decode_stream(reader, selection, reference, runtime, workers, None, _unwatched, max_memory) as cloud,
     ):
         return cloud.join()
 
 
 @np.errstate(all="ignore")
 def encode_file(
-    source: Origin,
+    source: Cloud,
     target: Target,
     *,
     overwrite: bool = False,
@@ -86,7 +92,8 @@ def decode_file(
     *,
     overwrite: bool = False,
     ascii: bool = False,
-    geometry: PointCloud | Origin | None = None,
+    portable: bool = False,
+    geometry: Cloud | None = None,
     box: Sequence[float] | None = None,
     level: int = 0,
     weights: Path | None = None,
@@ -100,16 +107,21 @@ def decode_file(
     selection, runtime, scratch = Selection(box, level), Runtime(weights, device), _scratch(target, executor)
     counts: list[int] = []
     with (
-        _open_stream(source) as reader,
+        open_stream(source) as reader,
         _open_reference(geometry) as reference,
         Workers(threads, executor) as workers,
         decode_stream(reader, selection, reference, runtime, workers, scratch, progress or _unwatched) as cloud,
     ):
-        format = None if is_file_path(target) else reader.info().source_format
+        format = None if is_file_path(target) else describe(reader).source_format
         notes = formats.write_chunks(
-            target, replace(cloud, chunks=_tallied(cloud, counts)), ascii, format, overwrite=overwrite
+            target,
+            replace(cloud, chunks=_tallied(cloud, counts)),
+            ascii,
+            format,
+            overwrite=overwrite,
+            portable=portable,
         )
-        return Summary(reader.info(), sum(counts), notes=tuple(notes))
+        return Summary(describe(reader), sum(counts), notes=tuple(notes))
 
 
 def info(stream: Origin, *, check: bool = True) -> Info:
@@ -117,51 +129,73 @@ def info(stream: Origin, *, check: bool = True) -> Info:
 
     Without `check` only the header is read, and the tiles' bytes count as header.
     """
-    with _open_stream(stream) as reader:
+    with open_stream(stream) as reader:
         for _ in reader.tiles() if check else ():
             pass
-        return reader.info()
+        return describe(reader)
 
 
 @np.errstate(all="ignore")
-def came_from(stream: Origin, source: Origin, **options: Any) -> bool:
+def came_from(stream: Origin, source: Cloud, **options: Any) -> bool:
     """Whether the stream was made from this file's cloud, with these options and weights. Nothing is coded."""
     chosen = Options(**options)
-    with _open_stream(stream) as reader:
+    with open_stream(stream) as reader:
         header = reader.header
+        if reader.version == 1:  # it let the order go without being asked
+            chosen = replace(chosen, any_order=False)
     if header.options_checksum != chosen.checksum:
         return False
-    with formats.read_chunks(source) as cloud:
-        if cloud.count != header.points or survey(cloud).checksum != header.input_checksum:
+    with _open_cloud(source) as cloud:
+        if cloud.count != header.points or input_checksum(cloud) != header.input_checksum:
             return False
-        made, wanted = header.coding, choose_coding(cloud, chosen)
-    return (made.geometry_weights, made.colour_weights) == (wanted.geometry_weights, wanted.colour_weights)
+        wanted = weights_of(choose_coding(cloud, chosen))
+    return weights_of(header.coding).items() <= wanted.items()  # labels use no colour weights
 
 
 @contextmanager
-def _open_cloud(source: Origin) -> Iterator[ChunkedCloud]:
-    """The encoder makes two passes, so a small cloud is read once and held."""
-    with formats.read_chunks(source) as cloud:
-        yield replace(cloud, chunks=list(cloud.chunks)) if (cloud.count or 0) <= spool.IN_MEMORY else cloud
-
-
-@contextmanager
-def _open_reference(geometry: PointCloud | Origin | None) -> Iterator[ChunkedCloud | None]:
-    if geometry is None or isinstance(geometry, PointCloud):
-        yield None if geometry is None else ChunkedCloud.of(geometry)
-    else:
-        with formats.read_chunks(geometry) as cloud:
-            yield cloud
-
-
-@contextmanager
-def _open_stream(origin: Origin) -> Iterator[StreamReader]:
+def open_stream(origin: Origin | np.ndarray) -> Iterator[StreamReader]:
+    if isinstance(origin, np.ndarray) and origin.dtype == np.uint8 and origin.ndim == 1:
+        origin = origin.tobytes()
+    if not _is_origin(origin):
+        raise InputError(f"a stream is bytes, a path or an open binary file, and not {_kind_of(origin)}")
     with ExitStack() as cleanup:
         try:
             file = cleanup.enter_context(seekable_input(origin, lambda start: start.startswith(MAGIC)))
         except OSError as error:
             raise InputError(f"cannot read {origin!s}: {error.strerror}") from error
-        yield StreamReader(file)
+        reader = StreamReader(file)
+        require_coders(reader.header.coding)
+        yield reader
+
+
+def _open_cloud(cloud: Cloud) -> AbstractContextManager[ChunkedCloud]:
+    if isinstance(cloud, np.ndarray) and cloud.dtype.names:
+        cloud = PointCloud(cloud)
+    elif isinstance(cloud, np.ndarray) and cloud.shape[1:] == (3,):
+        cloud = PointCloud.from_arrays(cloud)
+    if isinstance(cloud, PointCloud):
+        return nullcontext(ChunkedCloud.of(cloud))
+    if not _is_origin(cloud):
+        raise InputError(
+            f"a cloud is a PointCloud, a file, a structured array or (n, 3) positions, and not {_kind_of(cloud)}: "
+            "PointCloud.from_arrays(xyz, rgb) makes one"
+        )
+    return open_source(cloud)
+
+
+def _open_reference(geometry: Cloud | None) -> AbstractContextManager[ChunkedCloud | None]:
+    return nullcontext() if geometry is None else _open_cloud(geometry)
+
+
+def _is_origin(value: object) -> TypeGuard[Origin]:
+    is_binary_file = hasattr(value, "read") and not isinstance(value, io.TextIOBase)
+    return is_binary_file or isinstance(value, str | os.PathLike | bytes | bytearray | memoryview)
+
+
+def _kind_of(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of {value.dtype} with shape {value.shape}"
+    return "a text file" if isinstance(value, io.TextIOBase) else f"a {type(value).__name__}"
 
 
 def _scratch(target: Target, executor: Executor | None) -> Scratch:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ MAX_POINTS = 2**40
 
 COLOUR_NAMES = (("red", "green", "blue"), ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
 PACKED_COLOUR_NAMES = ("rgb", "rgba")
+PACKED_COLOUR_BYTES = ("blue", "green", "red", "top")  # of 0xAARRGGBB, in memory
 LAS_SCALES_AT = 131  # in a LAS header: three scales, then three offsets
 
 
@@ -38,8 +41,32 @@ class Source:
         return numbers[:3], numbers[3:]
 
 
+class Role(IntEnum):
+    """What a property is for. Streams store these numbers."""
+
+    OTHER = 0
+    X, Y, Z = 1, 2, 3
+    RED, GREEN, BLUE = 4, 5, 6
+    PACKED_COLOUR = 7
+
+
+POSITION_ROLES = (Role.X, Role.Y, Role.Z)
+COLOUR_ROLES = (Role.RED, Role.GREEN, Role.BLUE)
+
+
+class RoleNames(NamedTuple):
+    """The lower-case names by which roles are found. Of the colours, the first that a cloud has counts."""
+
+    position: tuple[str, ...]
+    colours: tuple[tuple[str, ...], ...]
+    packed: tuple[str, ...]
+
+
+ROLE_NAMES = RoleNames(("x", "y", "z"), COLOUR_NAMES, PACKED_COLOUR_NAMES)
+
+
 class Roles(NamedTuple):
-    """What each property is for. The names are those of `points.view(dtype)`, where packed colour is four bytes."""
+    """The properties by role. The names are those of `points.view(dtype)`, where packed colour is four bytes."""
 
     dtype: np.dtype
     position: tuple[str, ...]
@@ -119,12 +146,7 @@ class ChunkedCloud:
         return cls(cloud.points.dtype, len(cloud), [cloud.points], cloud.source, cloud.ordered)
 
     def join(self) -> PointCloud:
-        chunks = list(self.chunks)
-        if len(chunks) == 1:
-            return PointCloud(chunks[0], self.source, self.ordered)
-        # As bytes, since numpy joins structured arrays one field at a time.
-        joined = np.concatenate([np.empty(0, np.uint8), *(chunk.view(np.uint8) for chunk in chunks)])
-        return PointCloud(joined.view(self.dtype), self.source, self.ordered)
+        return PointCloud(join_records(list(self.chunks), self.dtype), self.source, self.ordered)
 
 
 def make_dtype(properties: list[tuple[str, np.dtype]]) -> np.dtype:
@@ -149,25 +171,48 @@ def plain_dtype(dtype: np.dtype) -> np.dtype:
     return make_dtype(properties_of(dtype))
 
 
+@lru_cache
 def find_roles(dtype: np.dtype) -> Roles:
-    """Finds position and colour by name, in any case and order."""
+    return resolve_roles(dtype, assign_roles(dtype))
+
+
+def assign_roles(dtype: np.dtype, known: RoleNames = ROLE_NAMES) -> tuple[Role, ...]:
+    """Each property's role, found by name in any case and order."""
     names = dtype.names or ()
-    position = _find(names, "xyz")
-    for axis in "xyz":
-        if not _find(names, axis):
+    for axis in known.position:
+        if not _find(names, [axis]):
             raise InputError(f"there is no {axis} property")
-    colour = next(filter(None, (_find(names, wanted) for wanted in COLOUR_NAMES)), ())
-    packed = packed_colour(dtype)
-    if packed and not colour:
-        dtype, colour = _unpack(dtype, packed)
+    roles = dict(zip(_find(names, known.position), POSITION_ROLES, strict=True))
+    if colour := next(filter(None, (_find(names, wanted) for wanted in known.colours)), None):
+        roles |= zip(colour, COLOUR_ROLES, strict=True)
+    elif packed := packed_colour(dtype, known):
+        roles[packed] = Role.PACKED_COLOUR
+    return tuple(roles.get(name, Role.OTHER) for name in names)
+
+
+@lru_cache
+def resolve_roles(dtype: np.dtype, roles: tuple[Role, ...]) -> Roles:
+    """Groups the properties, given the role of each."""
+    name_of = dict(zip(roles, dtype.names or (), strict=True))
+    position = tuple(name_of[role] for role in POSITION_ROLES)
+    colour = tuple(name_of[role] for role in COLOUR_ROLES if role in name_of)
+    if Role.PACKED_COLOUR in name_of:
+        dtype, colour = _unpack(dtype, name_of[Role.PACKED_COLOUR])
     others = tuple(name for name in dtype.names or () if name not in position + colour)
     return Roles(dtype, position, colour, others)
 
 
-def packed_colour(dtype: np.dtype) -> str | None:
+def packed_colour(dtype: np.dtype, known: RoleNames = ROLE_NAMES) -> str | None:
     """The name of the four-byte property that holds 0xAARRGGBB, if there is one."""
-    names = dtype.names or ()
-    return next((name for name in names if name.lower() in PACKED_COLOUR_NAMES and dtype[name].itemsize == 4), None)
+    candidates = (name for name in dtype.names or () if name.lower() in known.packed)
+    return next((name for name in candidates if dtype[name].itemsize == len(PACKED_COLOUR_BYTES)), None)
+
+
+def join_records(pieces: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    if len(pieces) == 1:
+        return pieces[0]
+    # As bytes, since numpy joins structured arrays one field at a time.
+    return np.concatenate([np.empty(0, np.uint8), *(piece.view(np.uint8) for piece in pieces)]).view(dtype)
 
 
 def colour_peak(colours: np.ndarray) -> float:
@@ -192,7 +237,9 @@ def _find(names: tuple[str, ...], wanted: Iterable[str]) -> tuple[str, ...]:
 
 
 def _unpack(dtype: np.dtype, packed: str) -> tuple[np.dtype, tuple[str, ...]]:
-    blue, green, red, top = (f"{packed} {part}" for part in ("blue", "green", "red", "top"))
+    if dtype[packed].itemsize != len(PACKED_COLOUR_BYTES):
+        raise InputError(f"the packed colour {packed} does not have four bytes")
+    blue, green, red, top = (f"{packed} {part}" for part in PACKED_COLOUR_BYTES)
     properties = properties_of(dtype)
     at = properties.index((packed, dtype[packed]))
     properties[at : at + 1] = [(name, np.dtype("u1")) for name in (blue, green, red, top)]

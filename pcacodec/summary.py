@@ -1,6 +1,10 @@
 """What the codec says about a stream."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+ColourKept = Literal["exact", "lossy", "absent"]
+PositionsKept = Literal["exact", "rounded", "absent", "unknown"]  # format 1 does not record whether it rounded
 
 
 @dataclass(frozen=True)
@@ -20,14 +24,17 @@ class Info:
     points: int
     bytes: Sizes
     preset: str
-    rate: float | None  # None if the colour is lossless or absent
-    lossless: bool
+    rate: float | None  # None if the colour is exact or absent
+    lossless: bool  # the colour is exact, and the positions were not rounded
     weights: dict[str, str]  # the digests of the "geometry" and "colour" weights that decoding needs
     tiles: int
     properties: dict[str, str]  # names and numpy types
     source_format: str
-    ordered: bool
+    ordered: bool  # the points come back in the order that they had
     attributes_only: bool
+    colour: ColourKept
+    positions: PositionsKept
+    position_step: float | None  # what positions were rounded to, in world units
 
     @property
     def size(self) -> int:
@@ -40,6 +47,7 @@ class Summary:
 
     info: Info
     points: int  # fewer than the stream's when a box or a level was decoded
-    psnr_y: float | None = None  # encoding: infinite if lossless, None without colour
+    psnr_y: float | None = None  # encoding: infinite if the colour is exact, None without colour
     position_error: float | None = None  # encoding with rounded positions: the most that a coordinate moved
     notes: tuple[str, ...] = ()  # what the user should be told, a line each
+    verified: bool = False  # encoding: each tile was decoded and compared

@@ -1,11 +1,14 @@
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import pcacodec
 from pcacodec.cloud import PointCloud
 
 INPUTS = Path(__file__).parent / "inputs"
+FAULTS = Path(__file__).parent / "faults"
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +48,10 @@ def exact_rows(cloud, colour=False):
 def _paint(phase, rng):
     waves = np.sin(phase @ np.array([[1.0, 0.9, 0.5], [0.4, 0.6, 0.9], [0.7, 0.5, 0.2]]))
     return (128 + 100 * waves + rng.normal(0, 3, phase.shape)).astype(np.uint8)
+
+
+def in_order(cloud, **options):
+    """The decoded cloud, point for point beside the original, and the encoder's summary."""
+    stream = io.BytesIO()
+    summary = pcacodec.encode_file(cloud, stream, keep_order=True, **options)
+    return pcacodec.decode(stream.getvalue()), summary

@@ -27,7 +27,9 @@ def test_the_quick_start():
     original, back = pcacodec.read("sample.ply"), pcacodec.read("back.ply")
     assert np.array_equal(np.unique(original.xyz, axis=0), np.unique(back.xyz, axis=0))
     assert f"{len(original):,} points, {os.path.getsize('out.bin'):,} bytes" in line
-    claimed = re.search(r"geometry [\d.]+ bpp, colour [\d.]+ bpp, Y-PSNR ([\d.]+) dB$", line)[1]
+    claimed = re.search(
+        r"geometry [\d.]+ bpp, colour [\d.]+ bpp, order kept, positions exact, Y-PSNR ([\d.]+) dB$", line
+    )[1]
     measured = json.loads(run("eval", "sample.ply", "back.ply", "--json").stdout)["psnr_y"]
     assert float(claimed) == pytest.approx(measured, abs=0.006)
 
@@ -78,7 +80,7 @@ def test_pipes_carry_only_data(cloud):
 def test_info_adds_up(cloud):
     stream = pcacodec.encode(cloud)
     info = json.loads(run("info", "-", "--json", input=stream).stdout)
-    assert (info["version"], info["model"], info["points"]) == (1, "multiscale", len(cloud))
+    assert (info["version"], info["model"], info["points"]) == (2, "multiscale", len(cloud))
     assert list(info["bytes"]) == ["header", "geometry", "colour", "other"]
     assert sum(info["bytes"].values()) == len(stream)
     assert re.search(rf"total +{len(stream):,} bytes", run("info", "-", input=stream).stdout.decode())

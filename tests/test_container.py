@@ -29,7 +29,7 @@ def blocks_of(data):
 
 
 def stream_of(blocks):
-    data, seed = b"PCAC\x01", 0
+    data, seed = b"PCAC\x02", 0
     for number, body in enumerate(blocks):
         framed = len(body).to_bytes(4, "little") + body
         checksum = zlib.crc32(framed, seed ^ number)
@@ -93,7 +93,7 @@ def test_tiles_cannot_change_places(small):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"", "empty"), (b"ply\nformat", "not a pcacodec stream"), (b"PCAC\x02rest", "version 2.*newer")],
+    [(b"", "empty"), (b"ply\nformat", "not a pcacodec stream"), (b"PCAC\x03rest", "version 3.*newer")],
 )
 def test_foreign_and_newer_streams_are_named(data, cause):
     with pytest.raises(StreamError, match=cause):

@@ -12,7 +12,7 @@ from conftest import exact_rows, scan_cloud, voxel_cloud
 import pcacodec
 from pcacodec import OutputError, PointCloud, StreamError, formats
 from pcacodec.options import Options
-from pcacodec.pipeline import decoder, spool
+from pcacodec.pipeline import ordering, spool
 from pcacodec.pipeline.tiling import region_count
 
 
@@ -22,7 +22,7 @@ def streaming(monkeypatch):
     read_chunks = formats.read_chunks
     monkeypatch.setattr(formats, "read_chunks", lambda origin, size=1500: read_chunks(origin, size))
     monkeypatch.setattr(spool, "IN_MEMORY", 1000)
-    monkeypatch.setattr(decoder, "ROWS_PER_BIN", 1700)
+    monkeypatch.setattr(ordering, "ROWS_PER_BIN", 1700)
 
 
 @pytest.fixture
@@ -50,7 +50,9 @@ def test_tile_policy():
     assert [region_count(points, 15, True, Options(preset="best")) for points in (2_000_000, 3_000_000)] == [1, 2]
 
 
-@pytest.mark.parametrize("options", [{}, {"keep_order": True}, {"bits": 10}, {"psnr": 35}, {"attributes_only": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"keep_order": True}, {"precision": 0.002}, {"psnr": 35}, {"attributes_only": True}]
+)
 def test_memory_files_and_threads_give_the_same_bytes(options, cloud, source, tmp_path, request):
     data = pcacodec.encode(cloud, threads=1, tile_points=1000, **options)
     geometry = source if options.get("attributes_only") else None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from pcacodec import api, formats
-from pcacodec.colour import load_model
+from pcacodec.colour import REGISTRY, load_model
 from pcacodec.errors import StreamError
 from pcacodec.options import Options
 from pcacodec.stream.container import MAGIC
@@ -91,7 +91,7 @@ class Encoding(Job):
         return source.name + STREAM_SUFFIX
 
     def uses_torch(self, source: Path) -> bool:
-        return self.checked.model == "sparsepcac" and not self.checked.lossless
+        return self.checked.uses_torch
 
     def run(self, source: Origin, target: Target, **how: Any) -> Summary:
         return api.encode_file(source, target, **how, **self.options)
@@ -134,7 +134,7 @@ class Decoding(Job):
 
     def uses_torch(self, source: Path) -> bool:
         with suppress(StreamError, OSError):
-            return api.info(source, check=False).model == "sparsepcac"
+            return REGISTRY[api.info(source, check=False).model].uses_torch
         return False
 
     def run(self, source: Origin, target: Target, **how: Any) -> Summary:

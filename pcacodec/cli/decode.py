@@ -23,7 +23,7 @@ Examples:
 @options.source
 @options.target
 @heading("Main options")
-@click.option("--ascii", is_flag=True, help="Write PLY or PCD as text.")
+@click.option("--portable", is_flag=True, help="Write what any viewer reads: float positions, 8-bit colour.")
 @click.option("--box", type=float, nargs=6, metavar="X0 Y0 Z0 X1 Y1 Z1", help="Only the points within this box.")
 @click.option("--level", type=click.IntRange(0), default=0, metavar="N", help="A preview, N octree levels coarser.")
 @heading("What some streams need")
@@ -39,6 +39,7 @@ Examples:
 @options.device
 @options.scheduler
 @heading("Output and messages")
+@click.option("--ascii", is_flag=True, help="Write PLY or PCD as text.")
 @options.force
 @options.report
 @options.verbosity

@@ -24,7 +24,7 @@ Examples:
 @options.target
 @heading("Main options")
 @click.option("--rate", type=float, metavar="1..7", help=f"Colour quality, 7 the highest.  [default: {DEFAULT_RATE}]")
-@click.option("--lossless", is_flag=True, help="Keep colour exact too.")
+@click.option("--lossless", is_flag=True, help="Keep all: the colour and the order too.")
 @options.preset
 @heading("Colour")
 @click.option("--psnr", type=float, metavar="DB", help="The smallest stream that reaches this Y-PSNR.")
@@ -34,7 +34,8 @@ Examples:
 @heading("Positions and order")
 @click.option("--precision", type=float, metavar="P", help="Round positions to multiples of P.")
 @click.option("--bits", type=int, metavar="N", help="Round positions to N bits along the longest axis.")
-@click.option("--keep-order", is_flag=True, help="Keep the order of the points.")
+@click.option("--keep-order", is_flag=True, help="Keep the order of the points, even where it has no meaning.")
+@click.option("--any-order", is_flag=True, help="Let the order go, even with --lossless or for LAS.")
 @click.option("--attributes-only", is_flag=True, help="Leave out positions: decode will need --geometry.")
 @heading("Time and memory")
 @options.threads
@@ -49,7 +50,7 @@ Examples:
 def command(**arguments: Any) -> None:
     """Compress the point cloud IN (PLY, LAS, LAZ or PCD) to the stream OUT.
 
-    Only colour is lossy. Every point, its position and its other properties come back exactly, though perhaps in
-    another order. IN and OUT may be folders, or - for stdin and stdout.
+    Only colour is lossy. Every point, its position and its other properties come back exactly, and in their order
+    where that has meaning. IN and OUT may be folders, or - for stdin and stdout.
     """
     convert(Encoding, **arguments)

@@ -7,6 +7,7 @@ import click
 
 from pcacodec import api
 from pcacodec.cli import messages, options
+from pcacodec.cli.summary_line import order_kept, positions_kept
 from pcacodec.summary import Info
 
 
@@ -26,13 +27,17 @@ def command(source: str, as_json: bool) -> None:
 
 
 def _facts(info: Info) -> dict[str, str]:
-    quality = "lossless" if info.lossless else "no colour" if info.rate is None else f"rate {info.rate:.3g}"
+    colour = {"exact": "colour exact", "lossy": "colour lossy", "absent": "no colour"}[info.colour]
+    kept = f"{colour}, {positions_kept(info)}, {order_kept(info)}"
+    keeps_all = info.lossless and info.ordered and info.positions == "exact"
+    rate = "" if info.rate is None else f", rate {info.rate:.3g}"
     return {
         "version": str(info.version),
-        "points": f"{info.points:,} in {messages.counted(info.tiles, 'tile')}" + ", in their order" * info.ordered,
-        "source": info.source_format.upper() + ", without positions" * info.attributes_only,
+        "points": f"{info.points:,} in {messages.counted(info.tiles, 'tile')}",
+        "source": info.source_format.upper(),
         "properties": ", ".join(f"{name} {kind}" for name, kind in info.properties.items()),
-        "model": f"{info.model}, preset {info.preset}, {quality}",
+        "kept": f"all (lossless): {kept}" if keeps_all else kept,
+        "model": f"{info.model}, preset {info.preset}{rate}",
         "weights": ", ".join(f"{part} {digest}" for part, digest in info.weights.items()) or "none",
     }
 

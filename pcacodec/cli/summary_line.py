@@ -1,7 +1,7 @@
 """The wording of the line that ends `encode` and `decode`."""
 
 from pcacodec.cli import messages
-from pcacodec.summary import Summary
+from pcacodec.summary import Info, Summary
 
 
 def summary_line(summary: Summary) -> str:
@@ -13,15 +13,31 @@ def summary_line(summary: Summary) -> str:
     if info.points:
         sizes = {"geometry": info.bytes.geometry, "colour": info.bytes.colour, "other": info.bytes.other}
         parts += [f"{name} {8 * size / info.points:.3f} bpp" for name, size in sizes.items() if size]
-    if summary.psnr_y is not None:
-        parts.append("colour exact" if info.lossless else f"Y-PSNR {summary.psnr_y:.2f} dB")
-    if summary.position_error is not None:
+    if summary.verified:
+        parts.append("verified")
+    parts += [order_kept(info), positions_kept(info)]
+    if info.colour == "exact":
+        parts.append("colour exact")
+    elif summary.psnr_y is not None:
+        parts.append(f"Y-PSNR {summary.psnr_y:.2f} dB")
+    if summary.position_error:
         parts.append(f"positions moved by at most {summary.position_error:.3g}")
     return ", ".join(parts)
+
+
+def positions_kept(info: Info) -> str:
+    if info.position_step:
+        return f"positions rounded to steps of {info.position_step:.3g}"
+    return {"exact": "positions exact", "absent": "positions left out"}.get(info.positions, "positions as encoded")
+
+
+def order_kept(info: Info) -> str:
+    return "order kept" if info.ordered else "order not kept"
 
 
 def settings_line(summary: Summary) -> str:
     """The line that -v adds."""
     info = summary.info
     rate = [] if info.rate is None else [f"rate {info.rate:.3g}"]
-    return ", ".join([info.model, f"preset {info.preset}", *rate, messages.counted(info.tiles, "tile")])
+    weights = [f"{use} weights {digest}" for use, digest in info.weights.items()]
+    return ", ".join([info.model, f"preset {info.preset}", *rate, *weights, messages.counted(info.tiles, "tile")])

@@ -1,51 +1,134 @@
-"""Colours of any type and range, to the 0 to 255 of the lossy models and back."""
+"""Choosing a cloud's colour scale from its values. The width of their type says little about their range."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.cloud import colour_peak
+from pcacodec.columns.lattice import distinct_values
+from pcacodec.stream.colour_scale import MAX_PEAK, MAX_STEPS, WHITE, ColourScale
 
-RARE = 0.001  # the share of values that may be wild
-WILD = 16  # times the peak of all the others
-UNDERSHOOT = 0.125  # of the peak
-MAX_PEAK = 1e300
+BRIGHT_SHARE = 0.065  # of the points: these do not set the scale. It leaves a margin over 5% for chance in a sample.
+OVERSHOOT = 1.04  # filters and rounding leave values this far above a scale, which then stretches to hold them
+UNDERSHOOT = 0.125  # of the peak: values further below zero are stand-ins for no data
+LARGEST_FRACTIONAL = 32  # floats above this are on a scale of 255 or more
+SMALLEST_PEAK = 1e-300
+EDGE = 0.125  # of a peak: the band on each side of it in which points are counted
+
+# The steps of 8-bit colour as files hold it: as it is, stretched to 16 bits, or as a fraction.
+EIGHT_BIT_STEPS = (1, 255, 256, 257, 1 / 255, 1 / 256)
+LEAST_LATTICE_VALUES = 16
+ON_LATTICE = 0.9  # the share of distinct values that must lie on a lattice
+LATTICE_TOLERANCE = 0.07  # of a step: enough for half-precision floats, and for text with four decimals
+
+# A picture has high dynamic range if much of it would be nearly black on a linear scale.
+DARK_MEDIAN = 1 / 10  # of the peak, for the median of all channels
+DARK_QUARTILE = 1 / 64  # of the peak, for the lower quartile of the points' brightest channels
+MOST_DISPLAY_STEPS = 1023  # colour of up to ten bits is meant for display, however dark it is
+TOE_QUANTILE = 0.05
+MOST_OCTAVES = 32
 
 
-class ColourScale(NamedTuple):
-    """The values that 0 and 255 stand for."""
+class _Lattice(NamedTuple):
+    step: float
+    phase: float
+    highest: int  # the highest number of steps that occurs
 
-    low: float = 0.0
-    peak: float = 255.0
 
-    @classmethod
-    def of(cls, sample: np.ndarray, ends: np.ndarray) -> "ColourScale":
-        """The scale of colours between two `ends`. Stand-ins for no data, such as -1 or a rare 1e30, do not set it."""
-        low, peak = min(float(ends[0]), 0.0), colour_peak(ends)
-        ranked = np.sort(sample[np.isfinite(sample)])
-        bulk_peak = colour_peak(ranked[: len(ranked) - math.ceil(len(ranked) * RARE)])
-        peak = min(bulk_peak if peak > WILD * bulk_peak and len(ranked) > 100 else peak, MAX_PEAK)
-        return cls(low if low >= -UNDERSHOOT * peak else 0.0, peak)
+def fit_scale(rgb: np.ndarray) -> ColourScale:
+    """The scale for a cloud, from an (n, 3) sample of its colours. A few bright points or stand-ins do not set it."""
+    if rgb.dtype == np.uint8:
+        return ColourScale()
+    whole = rgb.dtype.kind != "f"
+    rgb = rgb[np.isfinite(rgb).all(axis=1)].astype(np.float64)
+    brightness = np.sort(rgb.max(axis=1))
+    brightness = brightness[(brightness > SMALLEST_PEAK) & (brightness < MAX_PEAK / 4)]
+    if not len(brightness):
+        return ColourScale(peak=WHITE if whole else 1.0)
+    bulk_top = brightness[-1 - min(int(BRIGHT_SHARE * len(rgb)), len(brightness) // 2)]
+    peak = _find_peak(brightness, bulk_top, whole)
+    bulk = rgb[rgb.max(axis=1) <= peak]
+    scale = ColourScale(_find_low(bulk, peak), peak)
+    bulk = bulk[bulk.min(axis=1) >= scale.low]
+    if lattice := _find_lattice(distinct_values(bulk), whole):
+        scale = _on_lattice(scale, lattice)
+    steps = scale.steps or (scale.peak if whole else math.inf)
+    if steps > MOST_DISPLAY_STEPS and scale.low >= -UNDERSHOOT * peak and _is_mostly_dark(bulk, peak):
+        toe = max(float(np.quantile(bulk[bulk > 0], TOE_QUANTILE)), scale.peak / 2**MOST_OCTAVES)
+        scale = scale._replace(toe=min(toe, scale.peak - scale.low))
+    return scale
 
-    def outside(self, channel: np.ndarray) -> np.ndarray:
-        """The rows that the scale does not cover, non-finite ones among them. They are stored exactly."""
-        low, peak = np.float64(self.low), np.float64(self.peak)
-        if low <= channel.min() and channel.max() <= peak:
-            return np.empty(0, np.int64)
-        return np.flatnonzero(~((channel >= low) & (channel <= peak)))
 
-    def to_levels(self, channel: np.ndarray) -> np.ndarray:
-        if self == ColourScale():
-            return channel.astype(np.float32)
-        return ((channel - np.float64(self.low)) * (255 / (self.peak - self.low))).astype(np.float32)
+def _find_peak(brightness: np.ndarray, bulk_top: float, whole: bool) -> float:
+    """The least usual peak above the bulk of the points, or a higher one if the picture goes on beyond that."""
+    fractional = not whole and bulk_top <= LARGEST_FRACTIONAL
+    peak = 2.0 ** math.ceil(math.log2(bulk_top / OVERSHOOT)) if fractional else _full_scale(bulk_top / OVERSHOOT)
+    while peak not in (1, WHITE) and _goes_on_beyond(brightness, peak):
+        peak = 2 * peak if fractional else _full_scale(2 * peak)
+    highest = float(brightness[brightness <= OVERSHOOT * peak][-1])
+    # Fractions have no usual peak but 1, so a darker or brighter picture is stretched to fill the levels.
+    return highest if fractional and peak != 1 else max(peak, highest)
 
-    def from_levels(self, levels: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        if self == ColourScale() and dtype == np.uint8:
-            return np.rint(np.clip(levels, 0, 255)).astype(dtype)
-        values = levels * np.float64((self.peak - self.low) / 255) + self.low
-        if dtype.kind == "f":
-            most = float(np.finfo(dtype).max)
-            return np.clip(values, max(self.low, -most), min(self.peak, most)).astype(dtype)
-        most = min(np.iinfo(dtype).max, 2 ** (8 * dtype.itemsize - (dtype.kind == "i")) * (1 - 2**-53))
-        return np.rint(np.clip(values, max(self.low, np.iinfo(dtype).min), min(self.peak, most))).astype(dtype)
+
+def _full_scale(value: float) -> float:
+    """The least of 255, 511, 1023 and so on that holds the value."""
+    return float(max(2 ** math.ceil(value).bit_length() - 1, WHITE))
+
+
+def _goes_on_beyond(brightness: np.ndarray, peak: float) -> bool:
+    """Whether points are about as common just above the peak as just below it."""
+    below, above = np.diff(np.searchsorted(brightness, peak * np.array([1 - EDGE, 1, 1 + EDGE]), "right"))
+    return above > 0 and below / 8 <= above <= 2 * below + 2
+
+
+def _find_low(bulk: np.ndarray, peak: float) -> float:
+    """Zero, or the least value of a picture that undershoots or is signed."""
+    negatives = distinct_values(bulk[(bulk < 0) & (bulk >= -OVERSHOOT * peak)])
+    signed = np.mean(bulk.min(axis=1) < 0) > BRIGHT_SHARE and len(negatives) >= LEAST_LATTICE_VALUES
+    return float(np.min(negatives, where=signed | (negatives >= -UNDERSHOOT * peak), initial=0))
+
+
+def _find_lattice(values: np.ndarray, whole: bool) -> _Lattice | None:
+    """The even steps on which distinct, rising values lie, if they are coarser than their type's."""
+    if len(values) < 2:
+        return None
+    gaps = np.diff(values)
+    candidates = sorted(EIGHT_BIT_STEPS, reverse=True)
+    if len(values) >= LEAST_LATTICE_VALUES:
+        usual = np.sort(gaps)[len(gaps) // 4]
+        measured = float(gaps[np.abs(gaps - usual) <= usual / 4].mean())
+        # A measured step that is nearly a known one is that one, with rounding errors.
+        candidates = [next((step for step in candidates if abs(step / measured - 1) < 0.001), measured), *candidates]
+    for step in candidates:
+        step = round(step) if whole else step
+        if (whole and step < 2) or not 1.5 < (values[-1] - values[0]) / step < MAX_STEPS / 2:
+            continue
+        # Integers may sit in the middle of their steps, as in 256 k + 128. It takes many values to show that.
+        phase = float(np.median(values % step)) if whole and len(values) >= LEAST_LATTICE_VALUES else 0.0
+        numbers = (values - phase) / step
+        on_lattice = np.abs(numbers - np.rint(numbers)) <= (0 if whole else LATTICE_TOLERANCE)
+        if on_lattice.mean() >= ON_LATTICE:
+            return _Lattice(step, phase, round(numbers[on_lattice][-1]))
+    return None
+
+
+def _on_lattice(scale: ColourScale, lattice: _Lattice) -> ColourScale:
+    """The scale with both ends on the lattice. Colour that was once 8 or 10 bits gets the scale that it had then."""
+    step, phase, last = lattice
+    first = min(round((scale.low - phase) / step), 0) if scale.low else 0
+    if step in EIGHT_BIT_STEPS or last > WHITE / 2:
+        last = max(int(_full_scale(last / OVERSHOOT)), last)
+    else:
+        last = max(math.floor((scale.peak - phase) / step), last)
+    if last - first > MAX_STEPS:
+        return scale
+    return ColourScale(phase + first * step, phase + last * step, last - first)
+
+
+def _is_mostly_dark(bulk: np.ndarray, peak: float) -> bool:
+    lit = bulk[bulk.max(axis=1) > 0]
+    if not len(lit):
+        return False
+    return bool(
+        np.median(lit[lit > 0]) < DARK_MEDIAN * peak or np.quantile(lit.max(axis=1), 0.25) < DARK_QUARTILE * peak
+    )

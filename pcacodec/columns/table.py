@@ -4,21 +4,22 @@ import numpy as np
 
 from pcacodec.columns.fitting import fit_lattice
 from pcacodec.columns.lattice import Lattice, Numbered, distinct_values, read_lattice, write_lattice
-from pcacodec.columns.recipes import (
+from pcacodec.columns.runs import (
     CONSTANT,
     GUIDES,
     MAX_DEPTH,
     PALETTE,
     PLAIN,
     STEP_PALETTE,
-    Recipe,
+    RunSettings,
     choose_form,
-    choose_recipe,
+    choose_settings,
 )
 from pcacodec.columns.trace import PREDICTORS, Trace
 from pcacodec.core.bits import Bits
 from pcacodec.stream.wire import Reader, Writer, check
 
+ARITHMETICS = (1,)  # that it can decode. It encodes with the last.
 NO_MISSES, MISS_PER_NUMBER, MISS_PER_ROW = range(3)
 REMEMBERED = 12  # columns that can still be guides
 MAX_DECISIONS = 130  # for one number
@@ -45,8 +46,8 @@ class _Table:
     def _candidates(self, count: int) -> list[Trace]:
         return self.traces if count == self.count else []
 
-    def _code(self, bits: Bits | None, numbers: np.ndarray, recipe: Recipe) -> float:
-        trace, cost = recipe.code(bits, numbers, self._candidates(len(numbers)))
+    def _code(self, bits: Bits | None, numbers: np.ndarray, settings: RunSettings) -> float:
+        trace, cost = settings.code(bits, numbers, self._candidates(len(numbers)))
         if len(numbers) == self.count:
             self._remember(trace)
         return cost
@@ -107,9 +108,9 @@ class TableWriter(_Table):
         return bytes(out)
 
     def _plain(self, numbers: np.ndarray) -> None:
-        recipe = choose_recipe(numbers, self._candidates(len(numbers)))
-        self.side.uint(recipe.predictor, recipe.depth, len(recipe.guides), *recipe.guides)
-        self.cost += self._code(self.bits, numbers, recipe) * (len(numbers) == self.count)
+        settings = choose_settings(numbers, self._candidates(len(numbers)))
+        self.side.uint(settings.predictor, settings.depth, len(settings.guides), *settings.guides)
+        self.cost += self._code(self.bits, numbers, settings) * (len(numbers) == self.count)
         self.coded += len(numbers)
 
 
@@ -160,7 +161,7 @@ class TableReader(_Table):
         check(0 < count <= self.left, "a table has too few numbers")
         self.left -= count
         numbers = np.zeros(count, np.int64)
-        self._code(self.bits, numbers, Recipe(predictor, depth, guides))
+        self._code(self.bits, numbers, RunSettings(predictor, depth, guides))
         return numbers
 
 

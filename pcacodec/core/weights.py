@@ -43,6 +43,10 @@ def load_weights(name: str, folder: Path | None = None, digest: bytes | None = N
     raise WeightsError(f"the weights {wanted} are not installed: name their folder with `weights`")
 
 
+def digests_in(folder: Path) -> set[bytes]:
+    return {_read(path, path.stat().st_mtime_ns).digest for path in Path(folder).glob("*.safetensors")}
+
+
 @lru_cache(maxsize=16)
 def _read(path: Path, _modified: int) -> Weights:
     """The time of modification is part of the cache's key, so that a retrained file is read again."""

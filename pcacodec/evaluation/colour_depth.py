@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from pcacodec.colour.scale import ColourScale
 from pcacodec.evaluation.equality import Conversion
+from pcacodec.stream.colour_scale import ColourScale
 
 WHITE_8, WHITE_16 = 255, 65535
 WIDENED_8_BIT_WHITES = {256: 255 * 256, 257: 255 * 257}  # by factor: that of LAS, and that of images

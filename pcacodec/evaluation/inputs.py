@@ -11,10 +11,11 @@ from pcacodec import formats
 from pcacodec.cloud import ChunkedCloud, PointCloud
 from pcacodec.errors import InputError, StreamError
 from pcacodec.formats import rows
+from pcacodec.pipeline.coders import Runtime, require_coders
 from pcacodec.pipeline.decoder import Selection, decode_stream
+from pcacodec.pipeline.describe import describe
 from pcacodec.pipeline.spool import Scratch
 from pcacodec.stream.container import MAGIC, StreamReader
-from pcacodec.stream.header import Runtime
 from pcacodec.system.inputs import Origin, seekable_input
 from pcacodec.system.workers import Workers
 
@@ -65,10 +66,11 @@ def open_decoded(
             return
         try:
             reader = StreamReader(file)
+            require_coders(reader.header.coding)
             cloud = _decode(reader, reference, decoding, cleanup)
         except StreamError as error:
             raise StreamError(f"{path}: {error}" if path else str(error)) from error
-        yield cloud, reader.info().weights
+        yield cloud, describe(reader).weights
 
 
 def _is_stream_or_cloud(start: bytes) -> object:
@@ -77,7 +79,7 @@ def _is_stream_or_cloud(start: bytes) -> object:
 
 def _decode(reader: StreamReader, reference: ChunkedCloud, decoding: Decoding, cleanup: ExitStack) -> ChunkedCloud:
     """Decodes the whole stream now, into a file that lasts until `cleanup`."""
-    geometry = reference if reader.info().attributes_only else None
+    geometry = reference if describe(reader).attributes_only else None
     runtime = Runtime(decoding.weights, decoding.device)
     with (
         Workers(decoding.threads) as workers,

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from pcacodec.cloud import ChunkedCloud
-from pcacodec.colour.scale import ColourScale
 from pcacodec.evaluation import equality
 from pcacodec.evaluation.colour_depth import find_depth_conversion
 from pcacodec.evaluation.equality import Conversion, Conversions
 from pcacodec.evaluation.layout import Columns, Layout, stack
 from pcacodec.evaluation.metadata import recorded_shift
 from pcacodec.pipeline.survey import Survey, survey
+from pcacodec.stream.colour_scale import ColourScale
 
 SAMPLE_POINTS = 2**15
 ALPHA = "alpha"

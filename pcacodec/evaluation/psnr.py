@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pcacodec.cloud import ChunkedCloud
-from pcacodec.colour.scale import ColourScale
 from pcacodec.colour.yuv import BT709
 from pcacodec.evaluation.nearest import nearest_colours
 from pcacodec.evaluation.slabs import Slab, SlabbedCloud, run_starts
 from pcacodec.pipeline.survey import survey
+from pcacodec.stream.colour_scale import ColourScale
 
 PEAK = 255
 LUMA = BT709[0]
@@ -55,7 +55,7 @@ def site_errors(slab: Slab, number: int, other: SlabbedCloud, scale: ColourScale
 
 def scale_of(reference: ChunkedCloud) -> ColourScale:
     """The scale on which the encoder measures this cloud's colours."""
-    return survey(reference, 2**14).scale
+    return survey(reference).scale
 
 
 def levels_of(colours: np.ndarray, scale: ColourScale) -> np.ndarray:

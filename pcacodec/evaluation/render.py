@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pcacodec.colour.scale import ColourScale
 from pcacodec.errors import OptionError
 from pcacodec.evaluation.figures import check_figure, saved_figure
 from pcacodec.evaluation.psnr import PEAK, levels_of, site_errors
 from pcacodec.evaluation.slabs import SlabbedCloud
+from pcacodec.stream.colour_scale import ColourScale
 
 VIEWS = ("x", "y", "z", "-x", "-y", "-z")
 RIGHT_AND_UP = {"x": ((0, 0, -1), (0, 1, 0)), "y": ((-1, 0, 0), (0, 0, 1)), "z": ((1, 0, 0), (0, 1, 0))}

@@ -12,7 +12,7 @@ import numpy as np
 from pcacodec.evaluation.hashes import hash_points
 from pcacodec.evaluation.layout import Columns, stack
 from pcacodec.evaluation.pair import Pair, Side
-from pcacodec.pipeline.spool import Batch, Scratch, Spool, open_spool
+from pcacodec.pipeline.spool import Records, Scratch, Spool, open_spool
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -114,7 +114,7 @@ class SlabbedCloud:
         names = pair.position + pair.colour + tagged
         self._no_points = _records(side.columns(side.sampled_records[:0], names), pair, tagged)
         for columns in side.chunks(names):
-            batch = Batch(_records(columns, pair, tagged))
+            batch = Records(_records(columns, pair, tagged))
             numbers = np.searchsorted(space.cuts, batch.points["xyz"][:, space.axis], side="right")
             # numpy sorts 16-bit integers by radix, which is much quicker.
             by_slab = np.argsort(numbers.astype(np.min_scalar_type(len(space))), kind="stable")

@@ -1,1 +1,1 @@
-"""Positions to grid cells and exact remainders, and the coding of occupied cells."""
+"""Position coding. `placing.py` puts a tile on a grid, and `coder.py` codes it in one of the modes."""

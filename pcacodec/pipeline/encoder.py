@@ -1,141 +1,194 @@
-"""Encoding a cloud: survey it, sort it into regions, code the tiles, write them out."""
+"""Encoding a cloud: survey it, sort it into regions, settle how its colour is coded, and write the tiles."""
 
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from pcacodec.cloud import ChunkedCloud, find_roles
-from pcacodec.colour import load_model
-from pcacodec.colour.multiscale import Lossless
-from pcacodec.colour.scale import ColourScale
-from pcacodec.geometry.occupancy import Occupancy
-from pcacodec.options import DEFAULT_RATE, Options
+import numpy as np
+
+from pcacodec.cloud import ChunkedCloud
+from pcacodec.core.weights import digests_in
+from pcacodec.options import Options
+from pcacodec.pipeline import tiling
+from pcacodec.pipeline.coders import Runtime, choose_coding, for_labels, weights_of
+from pcacodec.pipeline.describe import describe
+from pcacodec.pipeline.ordering import SortFinder
 from pcacodec.pipeline.rounding import Rounding
-from pcacodec.pipeline.spool import Scratch, Spool, open_spool
-from pcacodec.pipeline.survey import survey
-from pcacodec.pipeline.tile_encoder import NO_COLOUR, Colour, TileJob, encode_tile, encode_tile_colour
-from pcacodec.pipeline.tiling import Plan, region_count, tile_limit
+from pcacodec.pipeline.spool import Scratch, open_spool
+from pcacodec.pipeline.survey import Survey, survey
+from pcacodec.pipeline.tile_encoder import LumaError, TileColour, TileJob, encode_tile, encode_tile_colour, holds_labels
+from pcacodec.stream.colour_scale import WHITE
 from pcacodec.stream.container import StreamWriter
-from pcacodec.stream.header import NO_WEIGHTS, RATE_STEPS, Coding, Header, Runtime, TileEntry
+from pcacodec.stream.header import Coding, ColourMethod, Header
+from pcacodec.stream.limits import tile_limit
 from pcacodec.summary import Info, Summary
 from pcacodec.system.workers import Progress, Workers
 
-LAST_PASS = 5  # after a search for the rate, writing the tiles is the last fifth of the progress
+SEARCH_SHARE = 0.8  # of the progress, when a search for the rate comes before the tiles are written
+
+
+class _ColourChoice(NamedTuple):
+    coding: Coding
+    colours: Sequence[TileColour] = ()  # each tile's, if they were coded on the way to the choice
+    notes: Sequence[str] = ()
 
 
 def encode_stream(
     cloud: ChunkedCloud, file: BinaryIO, options: Options, workers: Workers, scratch: Scratch | None, progress: Progress
 ) -> Summary:
     """`cloud` has a count, and its chunks can be gone through twice."""
-    count = cloud.count or 0
+    count, record_size = cloud.count or 0, cloud.dtype.itemsize
     progress(0, count)
     coding = choose_coding(cloud, options)
-    seen = survey(cloud, _sample_size(count, options), position_ends=options.bits is not None)
-    plain_voxels = not coding.roles.others and not (seen.positions % 1).any()
-    regions = region_count(count, cloud.dtype.itemsize, plain_voxels, options)
-    coding = coding if coding.lossless else coding._replace(scale=seen.scale)
-    rounding = Rounding(cloud, options.precision, options.bits, seen.position_ends)
-    plan = Plan.of(seen.positions, regions)
+    roles = coding.roles
+
+    # The first pass.
+    seen = survey(cloud, tiling.region_count(count, record_size, False, options), options.bits is not None)
+    sample = np.array([seen.sample[name] for name in roles.position], np.float64)
+    units = np.abs(cloud.source.scale_and_offset[0]) * seen.aspect
+    units /= units.min()
+    region_count = tiling.region_count(count, record_size, not (roles.others or (sample % 1).any()), options)
+    regions = tiling.plan_regions(sample, units, region_count)
+    rounding = Rounding(cloud, options, seen)
+    if any(rounding.lattices):
+        rounding.refuse_to_flatten(tiling.main_group(regions, sample))
+    ordered, sort_finder = _must_keep_order(cloud, options), SortFinder(roles)
+
     with open_spool(count, scratch) as spool:
-        plan.distribute(map(rounding.apply, cloud.chunks), spool, numbered=coding.ordered)
-        entries = _list_tiles(spool, min(2 * math.ceil(count / regions), tile_limit(cloud.dtype.itemsize)))
-        runtime = Runtime(options.weights, options.device, workers.has_spare_threads(len(entries)))
+        # The second pass.
+        chunks = map(rounding.apply, cloud.chunks)
+        wants_sort = ordered or not options.any_order
+        tiling.distribute(sort_finder.watch(chunks) if wants_sort else chunks, roles, regions, spool, ordered)
+        sort = sort_finder.found()
+        tiles = tiling.list_tiles(spool, min(2 * math.ceil(count / region_count), tile_limit(record_size)))
+
+        coding = coding._replace(numbered=ordered and sort is None)
+        runtime = Runtime(options.weights, options.device, workers.has_spare_threads(len(tiles)))
         jobs = [
-            TileJob(points, entry.region == plan.loose_region, rounding.lattices, coding, runtime, options.verify)
-            for entry, points in zip(entries, spool.parts(entries), strict=True)
+            TileJob(points, tile.region != regions.loose, rounding.lattices, units, coding, runtime, options.verify)
+            for tile, points in zip(tiles, spool.parts(tiles), strict=True)
         ]
-        rate, colours, notes = _meet_target(jobs, coding, options, workers, progress)
-        coding = coding._replace(rate=rate)
-        plan = plan if plan.far_region in spool.bins else plan._replace(bounds=())
-        writer = StreamWriter(file, Header(coding, seen.checksum, options.checksum, cloud.source, plan, entries))
-        psnr = _write_tiles(writer, [job._replace(coding=coding) for job in jobs], colours, workers, progress)
-    info = writer.info()
-    return Summary(info, count, psnr, rounding.error, (*notes, *_advice(info, rounding)))
+        choice = _choose_colour(jobs, coding, seen, options, workers, progress)
+        header = Header(
+            coding=choice.coding,
+            ordered=ordered,
+            sort=sort,
+            position_step=rounding.step,
+            input_checksum=seen.checksum,
+            options_checksum=options.checksum,
+            source=cloud.source,
+            regions=tiling.without_empty_zones(regions, set(spool.bins)),
+            tiles=tiles,
+        )
+        writer = StreamWriter(file, header)
+        errors = _write_tiles(writer, jobs, choice.colours, workers, progress)
+
+    info = describe(writer)
+    return Summary(
+        info,
+        count,
+        psnr_y=_psnr(jobs, errors) if jobs and roles.colour else None,
+        position_error=rounding.error,
+        notes=(*choice.notes, *_weights_notes(choice.coding, options), *_rounding_advice(info, rounding)),
+        verified=bool(options.verify),
+    )
 
 
-def choose_coding(cloud: ChunkedCloud, options: Options) -> Coding:
-    """Loads the weights, so that missing ones are reported before any work is done."""
-    model = "multiscale" if options.lossless else options.model
-    geometry = NO_WEIGHTS if options.attributes_only else Occupancy(options.preset, options.weights).digest
-    if not find_roles(cloud.dtype).colour:
-        colour = NO_WEIGHTS
-    elif options.lossless:
-        colour = Lossless(options.weights).digest
-    else:
-        colour = load_model(model, options.preset, options.weights, device=options.device).digest
-    switches = bool(cloud.ordered or options.keep_order), bool(options.attributes_only), bool(options.lossless)
-    rate = round((options.rate or DEFAULT_RATE) * RATE_STEPS) / RATE_STEPS
-    return Coding(cloud.dtype, *switches, model, options.preset, rate, geometry, colour, ColourScale())
+def _must_keep_order(cloud: ChunkedCloud, options: Options) -> bool:
+    if options.any_order:
+        # A PCD's grid and a PLY's edges refer to points by their rows, so they would be false in another order.
+        return cloud.ordered and cloud.source.format != "las" and bool(cloud.source.metadata)
+    return bool(cloud.ordered or options.keep_order or options.lossless)
 
 
-def _sample_size(count: int, options: Options) -> int:
-    """Enough points to place the cuts: some thousands for each tile."""
-    return min(4096 * max(count // (options.tile_points or 2**19), 4), 2**21)
+def _choose_colour(
+    jobs: list[TileJob], coding: Coding, seen: Survey, options: Options, workers: Workers, progress: Progress
+) -> _ColourChoice:
+    """Labels if the colours are such. Otherwise what the options ask for, which may take a search for the rate."""
+    if not jobs or not coding.roles.colour:
+        return _ColourChoice(coding)
+    count = sum(len(job.points) for job in jobs)
+    if seen.few_colours and holds_labels(max(jobs, key=lambda job: (job.finite, len(job.points))), seen.scale):
+        labels = for_labels(coding)
+        if not options.bpp:
+            return _ColourChoice(labels)
+        colours = list(workers.run(partial(encode_tile_colour, job._replace(coding=labels)) for job in jobs))
+        if _bits_a_point(colours, count) <= options.bpp:
+            return _ColourChoice(labels, colours)
+    if coding.colour_method == ColourMethod.LOSSY:
+        coding = coding._replace(scale=seen.scale)
+    return (
+        _search_rate(jobs, coding, options, workers, progress) if options.psnr or options.bpp else _ColourChoice(coding)
+    )
 
 
-def _list_tiles(spool: Spool, limit: int) -> list[TileEntry]:
-    """A region that cuts could not thin out, such as a heap of duplicates, becomes several tiles."""
-    entries = []
-    for region, points in sorted(spool.bins.items()):
-        count, parts = len(points), math.ceil(len(points) / limit)
-        entries += [TileEntry(region, count * (k + 1) // parts - count * k // parts) for k in range(parts)]
-    return entries
-
-
-def _meet_target(
+def _search_rate(
     jobs: list[TileJob], coding: Coding, options: Options, workers: Workers, progress: Progress
-) -> tuple[float, Sequence[Colour | None], list[str]]:
-    """The rate for --psnr or --bpp, each tile's colour coded at it, and notes. Without a target, nothing is coded."""
-    if not ((options.psnr or options.bpp) and jobs and coding.roles.colour):
-        return coding.rate, [None] * len(jobs), []
-    from pcacodec.pipeline.rate_search import Target, search, tries_for
+) -> _ColourChoice:
+    from pcacodec.pipeline.rate_search import Goal, search, tries_for
 
     count, done = sum(len(job.points) for job in jobs), 0
-    searched = count - count // LAST_PASS
+    tries = tries_for(count)
 
-    def attempt(rate: float) -> tuple[float, list[Colour]]:
+    def attempt(rate: float) -> tuple[float, list[TileColour]]:
         nonlocal done
         tasks = (partial(encode_tile_colour, job._replace(coding=coding._replace(rate=rate))) for job in jobs)
         colours = []
         for job, colour in zip(jobs, workers.run(tasks), strict=True):
             colours.append(colour)
             done += len(job.points)
-            progress(min(done // (tries_for(count) + 1), searched), count)
+            progress(int(SEARCH_SHARE * min(done / tries, count)), count)
         if options.psnr:
-            return _psnr(jobs, colours), colours
-        return math.log(8 * max(sum(colour.size for colour in colours), 1) / count), colours
+            return _psnr(jobs, [colour.error for colour in colours]), colours
+        return math.log(_bits_a_point(colours, count)), colours
 
-    found, notes = search(
-        Target.psnr(options.psnr) if options.psnr else Target.bpp(options.bpp or 0), attempt, tries_for(count)
-    )
-    return found.rate, found.result, notes
+    found, notes = search(Goal.psnr(options.psnr) if options.psnr else Goal.bpp(options.bpp or 0), attempt, tries)
+    return _ColourChoice(coding._replace(rate=found.rate), found.result, notes)
 
 
 def _write_tiles(
-    writer: StreamWriter, jobs: list[TileJob], colours: Sequence[Colour | None], workers: Workers, progress: Progress
-) -> float | None:
-    """Returns the Y-PSNR, if there is colour."""
-    count, done, errors = writer.header.points, 0, []
-    tasks = (partial(encode_tile, job, colour) for job, colour in zip(jobs, colours, strict=True))
-    for job, (tile, colour) in zip(jobs, workers.run(tasks), strict=True):
+    writer: StreamWriter, jobs: list[TileJob], colours: Sequence[TileColour], workers: Workers, progress: Progress
+) -> list[LumaError]:
+    coding, count = writer.header.coding, writer.header.points
+    share_left, points_left, errors = 1 - SEARCH_SHARE if colours else 1, count, []
+    tasks = (
+        partial(encode_tile, job._replace(coding=coding), colours[index] if colours else None)
+        for index, job in enumerate(jobs)
+    )
+    for job, (tile, error) in zip(jobs, workers.run(tasks), strict=True):
         writer.add(tile)
-        errors.append(colour._replace(coded=NO_COLOUR.coded))
-        done += len(job.points)
-        progress(count - (count - done) // (1 if colours[0] is None else LAST_PASS), count)
-    return _psnr(jobs, errors) if jobs and writer.header.coding.roles.colour else None
+        errors.append(error)
+        points_left -= len(job.points)
+        progress(count - int(share_left * points_left), count)
+    return errors
 
 
-def _psnr(jobs: list[TileJob], colours: list[Colour]) -> float:
+def _bits_a_point(colours: list[TileColour], count: int) -> float:
+    return 8 * max(sum(colour.coded.size for colour in colours), 1) / count
+
+
+def _psnr(jobs: list[TileJob], errors: list[LumaError]) -> float:
     """As in an evaluation, points without a finite position do not count while there are others."""
-    counted = [colour for job, colour in zip(jobs, colours, strict=True) if not job.loose] or colours
-    error = sum(colour.squared_error for colour in counted) / (sum(colour.positions for colour in counted) or 1)
-    return 10 * math.log10(255**2 / error) if error else math.inf
+    counted = [error for job, error in zip(jobs, errors, strict=True) if job.finite] or errors
+    squared, points = sum(error.squared for error in counted), sum(error.points for error in counted)
+    return 10 * math.log10(WHITE**2 * points / squared) if squared else math.inf
 
 
-def _advice(info: Info, rounding: Rounding) -> list[str]:
+def _weights_notes(coding: Coding, options: Options) -> list[str]:
+    if options.weights is None:
+        return []
+    own = digests_in(options.weights)
+    origins = [
+        f"{use} {digest.hex()} ({options.weights if digest in own else 'shipped'})"
+        for use, digest in weights_of(coding).items()
+    ]
+    return [f"weights: {', '.join(origins) or 'none'}"]
+
+
+def _rounding_advice(info: Info, rounding: Rounding) -> list[str]:
     """Positions that cost under a byte a point are as good as voxels, with nothing to round away."""
     share = info.bytes.geometry / info.size
     if rounding.error is not None or share <= 0.5 or info.bytes.geometry <= info.points:
         return []
-    return [f"exact positions take {share:.0%} of the stream: if you can spare digits, --precision rounds them"]
+    return [f"exact positions take {share:.0%} of the stream: if you can spare digits, `precision` rounds them"]

@@ -2,23 +2,30 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from pcacodec.errors import OptionError
-from pcacodec.stream.header import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
+from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
 T = TypeVar("T")
-NEAR_LOSSLESS = 10
-RAGGED = 3  # windows from the aim, within which neighbouring rates differ as much by chance as by their step
-RATES = np.arange(LOWEST_RATE, HIGHEST_RATE + 1)
-# What a typical cloud gives at each whole rate. They only steer the search.
+PSNR_WINDOW = 0.2  # dB above the target
+BPP_WINDOW = 0.97  # of the target
+NEAR_LOSSLESS = 10  # a rate
+SMALL_CLOUD = 100_000  # points
+
+WHOLE_RATES = np.arange(LOWEST_RATE, HIGHEST_RATE + 1)
+ALL_RATES = np.arange(LOWEST_RATE * RATE_STEPS, HIGHEST_RATE * RATE_STEPS + 1) / RATE_STEPS
+# What a typical cloud gives at each whole rate. Plotted against these, any cloud's curve is nearly a straight line.
 TYPICAL_PSNR = (21, 22.5, 24, 26, 28, 30.2, 32.9, 36.3, 40.5, 45.2, 50, 54.5, 60, 69, 90)
 TYPICAL_LOG_BPP = (-5.8, -5.4, -4.9, -4.3, -3.6, -2.8, -1.9, -1, -0.15, 0.55, 1.15, 1.6, 2, 2.3, 2.6)
+SLOPES = (0.02, 5)  # the least and the greatest that this line is taken to have
+RAGGED = 3  # windows from the aim, within which neighbouring rates differ as much by chance as by their step
+NEARNESS = 4  # the power of its miss by which an attempt counts less in the line
 
 
-class Target(NamedTuple):
+class Goal(NamedTuple):
     """A window for a measure that rises with the rate."""
 
     low: float
@@ -28,21 +35,31 @@ class Target(NamedTuple):
     words: Callable[[float], str]
 
     @classmethod
-    def psnr(cls, decibels: float) -> "Target":
-        return cls(decibels, decibels + 0.2, True, TYPICAL_PSNR, lambda value: f"a Y-PSNR of {value:.2f} dB")
+    def psnr(cls, decibels: float) -> "Goal":
+        return cls(decibels, decibels + PSNR_WINDOW, True, TYPICAL_PSNR, lambda value: f"a Y-PSNR of {value:.2f} dB")
 
     @classmethod
-    def bpp(cls, bits: float) -> "Target":
+    def bpp(cls, bits: float) -> "Goal":
+        """Its measure is the logarithm of the bits a point."""
+
         def words(value: float) -> str:
             return f"{math.exp(value):.4g} colour bits a point"
 
-        return cls(math.log(0.97 * bits), math.log(bits), False, TYPICAL_LOG_BPP, words)
+        return cls(math.log(BPP_WINDOW * bits), math.log(bits), False, TYPICAL_LOG_BPP, words)
+
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
 
     def allows(self, value: float) -> bool:
+        """Whether a value is in the window, or beyond it on the safe side."""
         return value >= self.low if self.is_floor else value <= self.high
 
+    def is_met_by(self, value: float) -> bool:
+        return self.low <= value <= self.high
 
-class Found(NamedTuple, Generic[T]):
+
+class Attempt(NamedTuple, Generic[T]):
     rate: float
     value: float
     result: T
@@ -50,79 +67,70 @@ class Found(NamedTuple, Generic[T]):
 
 def tries_for(points: int) -> int:
     """A small cloud's curve is ragged, and eight passes over it take less time than starting the program four times."""
-    return 4 if points > 100_000 else 8
+    return 8 if points <= SMALL_CLOUD else 4
 
 
-def search(target: Target, attempt: Callable[[float], tuple[float, T]], tries: int) -> tuple[Found[T], list[str]]:
-    """The allowed attempt nearest the target, and a note if it is outside the window.
+def search(goal: Goal, attempt: Callable[[float], tuple[float, T]], tries: int) -> tuple[Attempt[T], list[str]]:
+    """The allowed attempt nearest the goal, and a note if it is outside the window.
 
     There are at most `tries` attempts, unless none of them was allowed.
     """
-    values: dict[float, float] = {}
-    best: Found[T] | None = None
-    safe_end = HIGHEST_RATE if target.is_floor else LOWEST_RATE
-    while best is None or (len(values) < tries and not target.low <= best.value <= target.high):
+    values: dict[float, float] = {}  # by rate
+    best: Attempt[T] | None = None
+    safe_end, far_end = (HIGHEST_RATE, LOWEST_RATE) if goal.is_floor else (LOWEST_RATE, HIGHEST_RATE)
+    while best is None or not (goal.is_met_by(best.value) or best.rate == far_end or len(values) >= tries):
         if best is None and safe_end in values:
-            wanted = target.words(target.low if target.is_floor else target.high)
-            advice = ": use --lossless" if target.is_floor else ""
-            raise OptionError(f"{wanted} is out of reach, and the nearest is {target.words(values[safe_end])}{advice}")
-        rate = _next_rate(target, values, caution=0 if best else max(len(values) + 2 - tries, 0))
-        if rate in values:
-            break
+            raise _out_of_reach(goal, values[safe_end])
+        rate = _next_rate(goal, values, caution=0 if best else max(len(values) + 2 - tries, 0))
         values[rate], result = attempt(rate)
-        if target.allows(values[rate]) and (best is None or (rate < best.rate) == target.is_floor):
-            best = Found(rate, values[rate], result)
-    assert best is not None
-    return best, _notes(target, best)
+        if goal.allows(values[rate]) and (
+            best is None or abs(values[rate] - goal.middle) <= abs(best.value - goal.middle)
+        ):
+            best = Attempt(rate, values[rate], result)
+    return best, _notes(goal, best)
 
 
-def _notes(target: Target, found: Found) -> list[str]:
-    notes = []
-    if not target.low <= found.value <= target.high:
-        reason = "is out of reach" if found.rate in (LOWEST_RATE, HIGHEST_RATE) else "was not met closely"
-        notes.append(f"the target {reason}: the stream has {target.words(found.value)}")
-    if found.rate >= NEAR_LOSSLESS:
-        notes.append("at this quality, --lossless is likely to be smaller for 8-bit colour")
-    return notes
-
-
-def _next_rate(target: Target, values: dict[float, float], caution: int) -> float:
-    """Aims at the window's middle or, with `caution`, further and further to its allowed side."""
-    side, width = 1 if target.is_floor else -1, target.high - target.low
-    aim = target.low + width / 2 + side * width * (0.2 * 8 ** (caution - 1) if caution else 0)
-    known = [
-        (np.interp(rate, RATES, target.typical), value - aim) for rate, value in values.items() if value < math.inf
-    ]
-    if not caution and sum(abs(miss) < RAGGED * width for _, miss in known) > 1:
-        guess = float(np.interp(_average_root(known, RAGGED * width), target.typical, RATES))
-        nearby = np.clip(round(guess * RATE_STEPS) + np.arange(-8, 9), *RATES[[0, -1]] * RATE_STEPS) / RATE_STEPS
-        return min(nearby.tolist(), key=lambda rate: (rate in values, abs(rate - guess)))
-    guess = float(np.interp(_find_root(known) if known else aim, target.typical, RATES))
-    below = max((rate for rate, value in values.items() if value < aim), default=-math.inf)
-    above = min((rate for rate, value in values.items() if value > aim), default=math.inf)
-    if not below <= guess <= above or (guess == above and not known):
+def _next_rate(goal: Goal, values: dict[float, float], caution: int) -> float:
+    """A rate not yet tried. It aims at the window's middle or, with `caution`, ever further to the safe side."""
+    width = goal.high - goal.low
+    margin = 0.2 * width * 8 ** (caution - 1) if caution else 0
+    aim = goal.middle + (margin if goal.is_floor else -margin)
+    rates, misses = np.array(list(values)), np.array(list(values.values())) - aim
+    finite = np.isfinite(misses)
+    typical = np.interp(rates[finite], WHOLE_RATES, goal.typical)
+    root = _root(typical, misses[finite], RAGGED * width) if finite.any() else aim
+    guess = float(np.interp(root, goal.typical, WHOLE_RATES))
+    # Attempts that missed by more than chance enclose the answer. A guess outside them halves that range.
+    below, above = (
+        rates[misses < -RAGGED * width].max(initial=-np.inf),
+        rates[misses > RAGGED * width].min(initial=np.inf),
+    )
+    if not below < guess < above:
         guess = (max(below, LOWEST_RATE) + min(above, HIGHEST_RATE)) / 2
-    guess = round(guess * RATE_STEPS) / RATE_STEPS
-    while guess in values and not any(map(target.allows, values.values())):
-        guess += side / RATE_STEPS
-    return guess
+    untried = ALL_RATES[~np.isin(ALL_RATES, rates)]
+    return float(untried[np.argmin(np.abs(untried - guess))])
 
 
-def _average_root(points: list[tuple[Any, float]], near: float) -> float:
-    """Close up the curve is ragged, so the slope comes from a point further off, and the near ones are averaged."""
-    xs, ys = np.array(sorted(points, key=lambda point: abs(point[1]))).T
-    count = np.count_nonzero(np.abs(ys) < near)
-    x, y = xs[:count].mean(), ys[:count].mean()
-    slope = np.clip((ys[count] - y) / (xs[count] - x), 0.02, 5) if count < len(xs) and xs[count] != x else 1
-    return x - y / slope
+def _root(xs: np.ndarray, ys: np.ndarray, noise: float) -> float:
+    """Where a line through the points crosses zero. Those near zero count most, and those within the noise alike."""
+    weights = (np.abs(ys) + noise) ** -NEARNESS
+    x, y = np.average(xs, weights=weights), np.average(ys, weights=weights)
+    spread = np.average((xs - x) ** 2, weights=weights)
+    slope = np.average((xs - x) * (ys - y), weights=weights) / spread if np.ptp(xs) else 1
+    return float(x - y / np.clip(slope, *SLOPES))
 
 
-def _find_root(points: list[tuple[Any, float]]) -> float:
-    """Where a curve through these points, whose slope is about 1, crosses zero: by the nearest one, two or three."""
-    xs, ys = np.array(sorted(points, key=lambda point: abs(point[1]))[:3]).T
-    slope = np.clip((ys[1] - ys[0]) / (xs[1] - xs[0]), 0.02, 5) if len(xs) > 1 else 1
-    straight = xs[0] - ys[0] / slope
-    if len(xs) < 3 or np.diff(ys[np.argsort(xs)]).min() < 0.001:
-        return straight
-    curved = np.polyfit(ys, xs, 2)[-1]
-    return curved if abs(curved - straight) < abs(straight - xs[0]) else straight
+def _out_of_reach(goal: Goal, nearest: float) -> OptionError:
+    wanted = goal.words(goal.low if goal.is_floor else goal.high)
+    advice = ": use `lossless`" if goal.is_floor else ""
+    return OptionError(f"{wanted} is out of reach, and the nearest is {goal.words(nearest)}{advice}")
+
+
+def _notes(goal: Goal, found: Attempt) -> list[str]:
+    notes = []
+    if not goal.is_met_by(found.value):
+        reason = "is out of reach" if found.rate in (LOWEST_RATE, HIGHEST_RATE) else "was not met closely"
+        notes.append(f"the target {reason}: the stream has {goal.words(found.value)}")
+    if found.rate >= NEAR_LOSSLESS:
+        notes.append("at this quality, `lossless` is likely to be smaller for 8-bit colour")
+    return notes

@@ -9,25 +9,27 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from pcacodec.cloud import join_records
 from pcacodec.errors import OutputError
 
 IN_MEMORY = 2**21  # points: a larger cloud goes through a temporary file
 
 
-class Batch(NamedTuple):
-    points: np.ndarray
-    rows: np.ndarray | None = None  # where each point stood in the input, if order is kept
+class Records(NamedTuple):
+    """Some points of a cloud."""
 
-    def take(self, picks: np.ndarray) -> "Batch":
-        return Batch(np.take(self.points, picks), None if self.rows is None else self.rows[picks])
+    points: np.ndarray
+    rows: np.ndarray | None = None  # where each point stood in the input, if the points are numbered
+
+    def take(self, picks: np.ndarray) -> "Records":
+        return Records(np.take(self.points, picks), None if self.rows is None else self.rows[picks])
 
     @classmethod
-    def join(cls, batches: list["Batch"]) -> "Batch":
-        if len(batches) == 1:
-            return batches[0]
-        # As bytes, since numpy joins structured arrays one field at a time.
-        points = np.concatenate([batch.points.view(np.uint8) for batch in batches]).view(batches[0].points.dtype)
-        rows = [batch.rows for batch in batches if batch.rows is not None]
+    def join(cls, pieces: list["Records"]) -> "Records":
+        if len(pieces) == 1:
+            return pieces[0]
+        points = join_records([records.points for records in pieces], pieces[0].points.dtype)
+        rows = [records.rows for records in pieces if records.rows is not None]
         return cls(points, np.concatenate(rows) if rows else None)
 
 
@@ -39,6 +41,8 @@ class Scratch(NamedTuple):
 
 
 class _Disk:
+    """A temporary file. A copy that is sent to another process opens it by name."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self.file: IO[bytes] | None = file
         self.name, self.lock = file.name, threading.Lock()
@@ -61,25 +65,27 @@ class _Disk:
 
 
 class _Held(NamedTuple):
-    """Some rising rows of a batch. Gathering them is left to the thread that needs them."""
+    """Some rising rows of some records. Gathering them is left to the thread that needs them."""
 
-    batch: Batch
+    records: Records
     picks: np.ndarray
 
-    def load(self) -> Batch:
-        return self.batch if len(self.picks) == len(self.batch.points) else self.batch.take(self.picks)
+    def load(self) -> Records:
+        return self.records if len(self.picks) == len(self.records.points) else self.records.take(self.picks)
 
 
 class _Stored(NamedTuple):
+    """Some consecutive rows of records on the disk."""
+
     disk: _Disk
     dtype: np.dtype
     points_at: int
     rows_at: int | None
     picks: range
 
-    def load(self) -> Batch:
+    def load(self) -> Records:
         rows = None if self.rows_at is None else self.disk.read(self.rows_at, self.picks, np.dtype(np.int64))
-        return Batch(self.disk.read(self.points_at, self.picks, self.dtype), rows)
+        return Records(self.disk.read(self.points_at, self.picks, self.dtype), rows)
 
 
 class Bin:
@@ -91,8 +97,8 @@ class Bin:
     def __len__(self) -> int:
         return sum(len(piece.picks) for piece in self.pieces)
 
-    def load(self) -> Batch:
-        return Batch.join([piece.load() for piece in self.pieces])
+    def load(self) -> Records:
+        return Records.join([piece.load() for piece in self.pieces])
 
     def part(self, start: int, stop: int) -> "Bin":
         part = Bin()
@@ -108,11 +114,11 @@ class Spool:
         self.disk = disk
         self.bins: dict[int, Bin] = defaultdict(Bin)
 
-    def add(self, number: int, batch: Batch, picks: np.ndarray) -> None:
-        """Appends some rising rows of a batch to a bin."""
+    def add(self, number: int, records: Records, picks: np.ndarray) -> None:
+        """Appends some rising rows of some records to a bin."""
         if not len(picks):
             return
-        piece: _Held | _Stored = _Held(batch, picks)
+        piece: _Held | _Stored = _Held(records, picks)
         if self.disk is not None:
             points, rows = piece.load()
             points_at, rows_at = self.disk.append(points), None if rows is None else self.disk.append(rows)

@@ -1,135 +1,142 @@
-"""How a cloud is divided: a tree of cuts makes compact regions, and a region is usually one tile."""
+"""The encoder's choice of regions. A region is usually one tile."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 
-from pcacodec.cloud import find_roles
-from pcacodec.options import MAX_TILE_POINTS, Options
-from pcacodec.pipeline.spool import Batch, Spool
+from pcacodec.cloud import Roles
+from pcacodec.options import Options
+from pcacodec.pipeline.bulk import bulk_ends, distinct_rows
+from pcacodec.pipeline.spool import Records, Spool
+from pcacodec.stream.header import TileEntry
+from pcacodec.stream.limits import MAX_TILE_BYTES
+from pcacodec.stream.regions import Box, Cut, Regions, Zone
 
-MAX_TILE_BYTES = 2**29
-FAR = 256  # a point this many times the bulk's width away would leave no depth in the tree for the bulk
+# From these many points, a second thread is worth what a cut costs. Remainders and other properties take time too.
+TWO_TILES_OF_VOXELS, TWO_TILES = 400_000, 50_000
+LARGE_TILE, USUAL_TILE = 2**21, 2**19  # points
+USUAL_TILE_BYTES = MAX_TILE_BYTES // 16
+
+FAR = 256  # times a group's width: a point further away would leave no depth in the octree for the group
+GAP = 8  # a group ends where the next point is this many times further from its middle
+MOST_GROUPS = 16
+LEAST_GROUP, LEAST_GROUP_SHARE = 16, 0.005  # of the sample's distinct positions
+CUT_SLACK = 0.01  # the share of the points by which a cut may miss the middle, to fall on a round coordinate
 
 
-def region_count(points: int, row_size: int, plain_voxels: bool, options: Options) -> int:
+def region_count(points: int, record_size: int, plain_voxels: bool, options: Options) -> int:
     """Threads work across tiles, each cut costs a little compression, and memory follows the tile."""
-    worth_two_threads = 400_000 if plain_voxels else 50_000  # remainders and other properties take time too
-    by_memory = math.ceil(points * row_size / (MAX_TILE_BYTES // 16))
     if options.tile_points:
         wanted = math.ceil(points / options.tile_points)
-    elif options.preset == "best" or options.model == "sparsepcac" or points <= worth_two_threads:
-        wanted = math.ceil(points / 2**21)
+    elif options.preset == "best" or options.uses_torch:
+        wanted = math.ceil(points / LARGE_TILE)
+    elif points <= (TWO_TILES_OF_VOXELS if plain_voxels else TWO_TILES):
+        wanted = 1
     else:
-        wanted = 2 if points <= 2**21 else 2 * math.ceil(points / 2**20)
-    return max(wanted, by_memory, 1)
+        wanted = 2 if points <= LARGE_TILE else 2 * math.ceil(points / (2 * USUAL_TILE))
+    return max(wanted, math.ceil(points * record_size / USUAL_TILE_BYTES), 1)
 
 
-def tile_limit(row_size: int) -> int:
-    """The most points that the format allows in a tile."""
-    return min(MAX_TILE_POINTS, MAX_TILE_BYTES // row_size)
+def plan_regions(sample: np.ndarray, units: np.ndarray, count: int) -> Regions:
+    """About `count` regions that divide a sample of (3, n) finite positions evenly, with far groups kept apart."""
+    zones, left = [], sample
+    for box in [*_find_groups(sample.T, units), Box()]:
+        inside = box.holds(list(left))
+        share = np.count_nonzero(inside) / max(sample.shape[1], 1)
+        zones.append(Zone(box, tuple(_cut(left[:, inside], units, max(round(share * count), 1)))))
+        left = left[:, ~inside]
+    return Regions(tuple(zones))
 
 
-class Plan(NamedTuple):
-    """n - 1 cuts make regions 0 to n - 1. Region n is for far outliers, and n + 1 for positions that are not finite.
+def main_group(regions: Regions, sample: np.ndarray) -> np.ndarray:
+    """The distinct (3, n) positions of a sample in the zone that has most of them."""
+    left, groups = sample[:, distinct_rows(sample.T)], []
+    for zone in regions.zones:
+        inside = zone.box.holds(list(left))
+        groups.append(left[:, inside])
+        left = left[:, ~inside]
+    return max(groups, key=np.size)
 
-    A node with k regions gives the first k // 2 of them the points below its cut. Cuts are listed in preorder.
+
+def distribute(chunks: Iterable[np.ndarray], roles: Roles, regions: Regions, spool: Spool, numbered: bool) -> None:
+    """Adds each point to its region's bin, with its row in the input if it is to be `numbered`."""
+    seen = 0
+    for chunk in filter(len, chunks):
+        records = Records(chunk.view(roles.dtype), np.arange(seen, seen + len(chunk)) if numbered else None)
+        for region, picks in regions.route([np.ascontiguousarray(chunk[name]) for name in roles.position]):
+            spool.add(region, records, picks)
+        seen += len(chunk)
+
+
+def without_empty_zones(regions: Regions, used: set[int]) -> Regions:
+    """If all points lie in the first zone, as they mostly do, the header needs no box."""
+    first = Regions((regions.zones[0]._replace(box=Box()),))
+    return first if all(region < first.loose for region in used) else regions
+
+
+def list_tiles(spool: Spool, most_points: int) -> list[TileEntry]:
+    """A region that cuts could not thin out, such as a heap of duplicates, becomes several tiles."""
+    tiles = []
+    for region, points in sorted(spool.bins.items()):
+        count, parts = len(points), math.ceil(len(points) / most_points)
+        tiles += [TileEntry(region, count * (k + 1) // parts - count * k // parts) for k in range(parts)]
+    return tiles
+
+
+def _find_groups(xyz: np.ndarray, units: np.ndarray) -> list[Box]:
+    """Boxes around the groups of (n, 3) positions that are tiny beside the distances between them."""
+    left = xyz[distinct_rows(xyz)]
+    boxes: list[Box] = []
+    least = max(LEAST_GROUP, int(LEAST_GROUP_SHARE * len(left)))
+    while len(left) > 1 and len(boxes) < MOST_GROUPS:
+        group, clearance = _densest_group(left * units, least)
+        low, high = bulk_ends(left[group].T)
+        reach = min(FAR * np.max((high - low) * units), clearance) / units
+        box = Box(tuple((low - reach).tolist()), tuple((high + reach).tolist()))
+        if not (reach.all() and np.isfinite(box).all()):
+            break
+        boxes.append(box)
+        left = left[~box.holds(list(left.T))]
+        if len(left) < least:
+            break
+    return boxes
+
+
+def _densest_group(xyz: np.ndarray, least: int) -> tuple[np.ndarray | slice, float]:
+    """The rows of a group of at least `least` positions, and how far it can reach without taking in others.
+
+    The positions are distinct, and in order along a line. If none is far from the densest ones, all are one group.
     """
-
-    cuts: tuple[tuple[int, float], ...] = ()  # axis and coordinate
-    bounds: tuple[float, ...] = ()  # three lows and three highs, outside which a point is far
-
-    @classmethod
-    def of(cls, sample: np.ndarray, regions: int) -> "Plan":
-        """The plan that divides the (3, n) finite positions of a sample evenly."""
-        if not sample.shape[1]:
-            return cls()
-        low, high = _bulk(sample, 0.05)
-        reach = FAR * (high - low).max()
-        bounds = np.r_[low - reach, high + reach]
-        return cls(tuple(_cut(sample, regions)), tuple(bounds.tolist()) if reach and np.isfinite(bounds).all() else ())
-
-    @property
-    def far_region(self) -> int:
-        return len(self.cuts) + 1
-
-    @property
-    def loose_region(self) -> int:
-        return len(self.cuts) + 2
-
-    def distribute(self, chunks: Iterable[np.ndarray], spool: Spool, numbered: bool = False) -> None:
-        """Adds each point to its region's bin. Packed colours are unpacked on the way."""
-        seen = 0
-        for chunk in filter(len, chunks):
-            roles = find_roles(chunk.dtype)
-            batch = Batch(chunk.view(roles.dtype), np.arange(seen, seen + len(chunk)) if numbered else None)
-            for region, picks in self._route([chunk[name] for name in roles.position]):
-                spool.add(region, batch, picks)
-            seen += len(chunk)
-
-    def _route(self, xyz: list[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-        """Each region's rising rows among these positions."""
-        bounds = np.array(self.bounds or [-np.finfo("f8").max] * 3 + [np.finfo("f8").max] * 3)
-        xyz = [np.ascontiguousarray(axis) for axis in xyz]
-        rows = None
-        if not all(bounds[k] <= axis.min() and axis.max() <= bounds[3 + k] for k, axis in enumerate(xyz)):
-            finite = np.logical_and.reduce([np.isfinite(axis) for axis in xyz])
-            near = inside(xyz, bounds)
-            rows = np.flatnonzero(near)
-            yield self.far_region, np.flatnonzero(finite & ~near)
-            yield self.loose_region, np.flatnonzero(~finite)
-        pending = [(0, 0, self.far_region, rows)]
-        while pending:
-            node, first, regions, rows = pending.pop()
-            if regions == 1:
-                yield first, np.arange(len(xyz[0])) if rows is None else rows
-            elif rows is None or len(rows):
-                axis, at = self.cuts[node]
-                below = (xyz[axis] if rows is None else xyz[axis][rows]) < np.float64(at)
-                for child, side in zip(_children(node, first, regions), (below, ~below), strict=True):
-                    pending.append((*child, np.flatnonzero(side) if rows is None else np.compress(side, rows)))
-
-    def regions_in(self, box: np.ndarray) -> set[int]:
-        """The regions that may have points between three lows and three highs."""
-        found, pending = {self.far_region}, [(0, 0, self.far_region)]
-        while pending:
-            node, first, regions = pending.pop()
-            if regions == 1:
-                found.add(first)
-                continue
-            axis, at = self.cuts[node]
-            below, above = _children(node, first, regions)
-            pending += [below] * bool(box[axis] < at) + [above] * bool(box[3 + axis] >= at)
-        return found
+    if len(xyz) <= least:
+        return slice(None), math.inf
+    # Two positions that are `least` apart in the order, and yet close, lie where points are dense.
+    seed = xyz[np.argmin(_distances(xyz[least:], xyz[:-least]))]
+    distances = _distances(xyz, seed)
+    ranked = np.sort(distances)[least - 1 :]
+    gaps = np.flatnonzero((ranked[1:] > GAP * ranked[:-1]) & (ranked[-1] > FAR * ranked[:-1]))
+    if not len(gaps):
+        return slice(None), math.inf
+    return np.flatnonzero(distances <= ranked[gaps[0]]), float(ranked[gaps[0] + 1]) / 2
 
 
-def inside(xyz: list[np.ndarray], box: np.ndarray) -> np.ndarray:
-    return np.logical_and.reduce([(axis >= box[k]) & (axis <= box[3 + k]) for k, axis in enumerate(xyz)])
+def _distances(xyz: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The largest difference along any axis."""
+    x, y, z = np.abs(xyz - others).T
+    return np.maximum(np.maximum(x, y), z)
 
 
-def _children(node: int, first: int, regions: int) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
-    half = regions // 2
-    return (node + 1, first, half), (node + half, first + half, regions - half)
-
-
-def _bulk(sample: np.ndarray, spared: float) -> tuple[np.ndarray, np.ndarray]:
-    ranked, skipped = np.sort(sample, axis=1), int(sample.shape[1] * spared)
-    return ranked[:, skipped], ranked[:, -1 - skipped]
-
-
-def _cut(sample: np.ndarray, regions: int) -> list[tuple[int, float]]:
-    if regions == 1 or not sample.shape[1]:
-        return [(0, 0.0)] * (regions - 1)
-    low, high = _bulk(sample, 0.01)
-    axis, half = int(np.argmax(high - low)), regions // 2
-    ranked = np.sort(sample[axis])
-    share = len(ranked) * half // regions
-    slack = len(ranked) // 100
-    at = _roundest(float(ranked[max(share - slack, 0)]), float(ranked[min(share + slack, len(ranked) - 1)]))
+def _cut(sample: np.ndarray, units: np.ndarray, regions: int) -> list[Cut]:
+    """Cuts across the longest axis, again and again, so that the regions share the points evenly."""
+    count = sample.shape[1]
+    if regions == 1 or not count:
+        return [Cut(0, 0.0)] * (regions - 1)
+    low, high = bulk_ends(sample, CUT_SLACK)
+    axis, half = int(np.argmax((high - low) * units)), regions // 2
+    ranked, middle, slack = np.sort(sample[axis]), count * half // regions, int(count * CUT_SLACK)
+    at = _roundest(float(ranked[max(middle - slack, 0)]), float(ranked[min(middle + slack, count - 1)]))
     below = sample[axis] < at
-    return [(axis, at), *_cut(sample[:, below], half), *_cut(sample[:, ~below], regions - half)]
+    return [Cut(axis, at), *_cut(sample[:, below], units, half), *_cut(sample[:, ~below], units, regions - half)]
 
 
 def _roundest(low: float, high: float) -> float:

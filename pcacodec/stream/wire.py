@@ -3,16 +3,28 @@
 import math
 import struct
 import zlib
+from collections.abc import Container
 
 import numpy as np
 
 from pcacodec.errors import StreamError
+
+MORE = 128  # in a byte of a uint: more bytes follow
+LOW_BITS = 127
 
 
 def check(condition: object, fault: str) -> None:
     """Refuses a stream for which `condition` does not hold."""
     if not condition:
         raise StreamError(f"the stream is damaged: {fault}")
+
+
+def require_known(what: str, name: str | int, known: Container[str | int]) -> None:
+    """Refuses a stream that names something which a later version may have added."""
+    if name not in known:
+        raise StreamError(
+            f"the stream needs the {what} {repr(name)[:40]}, which this version of pcacodec does not have"
+        )
 
 
 def checksum_of(columns: list[np.ndarray]) -> int:
@@ -26,8 +38,8 @@ def checksum_of(columns: list[np.ndarray]) -> int:
 class Writer(bytearray):
     def uint(self, *values: int) -> None:
         for value in map(int, values):
-            while value > 127:
-                self.append(value & 127 | 128)
+            while value >= MORE:
+                self.append(value & LOW_BITS | MORE)
                 value >>= 7
             self.append(value)
 
@@ -67,10 +79,10 @@ class Reader:
         value = 0
         for shift in range(0, 70, 7):
             byte = self.take(1)[0]
-            value |= (byte & 127) << shift
-            if byte < 128:
+            value |= (byte & LOW_BITS) << shift
+            if byte < MORE:
                 break
-        check(byte < 128 and value <= most, "a number is out of range")
+        check(byte < MORE and value <= most, "a number is out of range")
         return value
 
     def sint(self, least: int = -(2**63), most: int = 2**63 - 1) -> int:

@@ -71,10 +71,9 @@ def _are_levels(column: np.ndarray, factor: int, divisor: int) -> np.ndarray:
 
 def _rescaling(values: Values, names: tuple[str, ...], kind: np.dtype) -> Cast:
     """From the scale that the colours show to the whole range of `kind`. What lies outside is clipped."""
-    from pcacodec.colour.scale import ColourScale
+    from pcacodec.colour.scale import fit_scale
 
-    sample = values.sample(names)
-    scale = ColourScale.of(sample.ravel(), np.array([0, np.nanmax(sample, initial=0)], sample.dtype))
+    scale = fit_scale(values.sample(names))
     peak = np.iinfo(kind).max
 
     def rescale(column: np.ndarray) -> np.ndarray:

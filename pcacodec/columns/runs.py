@@ -1,4 +1,4 @@
-"""The ways to code a column, and how the encoder chooses among them by trying each on a sample."""
+"""A run is a sequence of numbers that goes through the column model. This is how the encoder chooses its settings."""
 
 import math
 from functools import cache
@@ -11,11 +11,18 @@ from pcacodec.columns.model import code_column
 from pcacodec.columns.trace import BY_NOTHING, BY_PREVIOUS, PREDICTORS, Trace
 from pcacodec.core.bits import Bits
 
-CONSTANT, PLAIN, PALETTE, STEP_PALETTE = range(4)
+CONSTANT, PLAIN, PALETTE, STEP_PALETTE = range(4)  # the forms of a column
 GUIDES = 3
 MAX_DEPTH = 24
-SAMPLE_RUN = 256
+
+TRIED_DEPTHS = (1, 3, MAX_DEPTH)
+ROUGH_DEPTH = 3
+SAMPLE_STRETCH = 256  # consecutive rows
 LONG = 16384  # rows that repay a thorough search
+SHORT_SAMPLE, FORM_SAMPLE, LEAST_LONG_SAMPLE = 512, 2048, 1024  # rows
+LONG_SAMPLE_SHARE = 128  # one row in so many
+SMALL_NUMBERS = 16  # below this, a palette cannot help
+PALETTE_GAIN = 0.98  # a palette must cost less than this share of the alternative
 
 
 class Form(NamedTuple):
@@ -27,7 +34,7 @@ class Form(NamedTuple):
     numbers: np.ndarray
 
 
-class Recipe(NamedTuple):
+class RunSettings(NamedTuple):
     predictor: int
     depth: int  # leading bits that are modelled
     guides: tuple[int, ...]  # counted back from the latest column, which is 0
@@ -39,19 +46,20 @@ class Recipe(NamedTuple):
 
 
 def sample_rows(count: int, wanted: int) -> np.ndarray:
-    """About `wanted` rows, in runs that are spread evenly."""
+    """About `wanted` rows, in stretches that are spread evenly."""
     if count <= wanted:
         return np.arange(count)
-    runs = wanted // SAMPLE_RUN
-    return ((2 * np.arange(runs)[:, None] + 1) * (count - SAMPLE_RUN) // (2 * runs) + np.arange(SAMPLE_RUN)).ravel()
+    stretches = wanted // SAMPLE_STRETCH
+    starts = (2 * np.arange(stretches) + 1) * (count - SAMPLE_STRETCH) // (2 * stretches)
+    return (starts[:, None] + np.arange(SAMPLE_STRETCH)).ravel()
 
 
 def choose_form(numbers: np.ndarray, low: int) -> Form:
     """Palettes suit flags, a sensor's levels and converted units. Palettes of steps suit the ticks of a clock."""
     plain = Form(PLAIN, low, None, numbers - low)
-    if 0 < plain.numbers.max() < 16 and plain.numbers.min() == 0:
+    if 0 < plain.numbers.max() < SMALL_NUMBERS and plain.numbers.min() == 0:
         return plain
-    rows = sample_rows(len(numbers), 2048 if len(numbers) >= LONG else 512)
+    rows = sample_rows(len(numbers), FORM_SAMPLE if len(numbers) >= LONG else SHORT_SAMPLE)
     best, least = plain, math.inf
     for kind, base, entries in (
         (PALETTE, low, plain.numbers),
@@ -61,23 +69,23 @@ def choose_form(numbers: np.ndarray, low: int) -> Form:
         span = int(palette[-1]) - int(palette[0])
         if len(palette) <= min(span, len(numbers)) // 2:
             least = _rough_cost(plain.numbers[rows]) if least == math.inf else least
-            cost = _rough_cost(np.searchsorted(palette, entries[rows]))
-            cost += (math.log2(span / len(palette)) + 1) * len(palette) / len(numbers)
-            if cost < 0.98 * least:
+            palette_bits = (math.log2(span / len(palette)) + 1) * len(palette)
+            cost = _rough_cost(np.searchsorted(palette, entries[rows])) + palette_bits / len(numbers)
+            if cost < PALETTE_GAIN * least:
                 best, least = Form(kind, base, palette, entries), cost
     return best if best.palette is None else best._replace(numbers=np.searchsorted(best.palette, best.numbers))
 
 
-def choose_recipe(numbers: np.ndarray, traces: list[Trace]) -> Recipe:
-    """Changes one thing at a time."""
-    thorough = len(numbers) >= LONG
-    rows = sample_rows(len(numbers), max(1024, len(numbers) // 128) if thorough else 512)
+def choose_settings(numbers: np.ndarray, traces: list[Trace]) -> RunSettings:
+    """Tries the predictors, then the depths, then the guides, each on a sample."""
+    count, thorough = len(numbers), len(numbers) >= LONG
+    rows = sample_rows(count, max(LEAST_LONG_SAMPLE, count // LONG_SAMPLE_SHARE) if thorough else SHORT_SAMPLE)
     sample, sampled = numbers[rows], [trace.take(rows) for trace in traces]
-    cost = cache(lambda recipe: recipe.code(None, sample, sampled)[1])
-    best = Recipe(BY_PREVIOUS, 1, tuple(range(min(GUIDES, len(traces)))))
+    cost = cache(lambda settings: settings.code(None, sample, sampled)[1])
+    best = RunSettings(BY_PREVIOUS, TRIED_DEPTHS[0], tuple(range(min(GUIDES, len(traces)))))
     predictors = [predictor for predictor in PREDICTORS if predictor != BY_NOTHING or numbers.min() >= 0]
     best = min((best._replace(predictor=predictor) for predictor in predictors), key=cost)
-    best = min((best._replace(depth=depth) for depth in (1, 3, MAX_DEPTH)), key=cost)
+    best = min((best._replace(depth=depth) for depth in TRIED_DEPTHS), key=cost)
     if thorough and len(traces) > 1:
         ranked = sorted(range(len(traces)), key=lambda back: cost(best._replace(guides=(back,))))
         best = min(best, best._replace(guides=tuple(ranked[:GUIDES])), key=cost)
@@ -86,5 +94,6 @@ def choose_recipe(numbers: np.ndarray, traces: list[Trace]) -> Recipe:
 
 def _rough_cost(sample: np.ndarray) -> float:
     """Bits a number, without guides."""
-    predictors = [BY_PREVIOUS] + [BY_NOTHING] * bool(sample.min() >= 0)
-    return min(Recipe(predictor, 3, ()).code(None, sample, [])[1] for predictor in predictors) / len(sample)
+    predictors = [BY_PREVIOUS, BY_NOTHING] if sample.min() >= 0 else [BY_PREVIOUS]
+    costs = [RunSettings(predictor, ROUGH_DEPTH, ()).code(None, sample, [])[1] for predictor in predictors]
+    return min(costs) / len(sample)

@@ -1,0 +1,84 @@
+"""Codes a tile's positions: chooses a mode, and writes it and the grid before the mode's own streams."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pcacodec.columns.runs import sample_rows
+from pcacodec.columns.table import TableReader, TableWriter
+from pcacodec.geometry.grid import read_grid, write_grid
+from pcacodec.geometry.interface import Opened, PositionMode
+from pcacodec.geometry.occupancy import Occupancy
+from pcacodec.geometry.octree_mode import OctreeMode
+from pcacodec.geometry.placing import Placed
+from pcacodec.geometry.reference_mode import read_reference, write_reference
+from pcacodec.geometry.scan_mode import ScanMode
+from pcacodec.stream.header import Coding
+from pcacodec.stream.tile import Kind, Streams, Tile
+from pcacodec.stream.wire import Reader, Writer
+
+ARITHMETICS = (1,)  # that it can decode. It encodes with the last.
+OCTREE, SCAN, LOOSE = range(3)  # the modes' numbers in a stream. LOOSE is SCAN without a grid.
+# The modes are tried on a sixteenth of the points, within these bounds.
+TRIAL_SHARE, LEAST_TRIAL, LARGEST_TRIAL = 16, 512, 4096
+
+
+class PropertyWriter(Protocol):
+    def __call__(self, rows: np.ndarray | None, dry: bool = False) -> TableWriter:
+        """A table of the other properties of these rows, or of all in input order."""
+
+
+class CodedPositions(NamedTuple):
+    streams: Streams
+    properties: TableWriter  # in the order of the positions
+    in_tree_order: bool
+
+
+class GeometryCoder:
+    def __init__(self, coding: Coding, weights: Path | None) -> None:
+        self._coding, self._types = coding, coding.types(coding.roles.position)
+        self._octree = OctreeMode(
+            self._types, partial(Occupancy, coding.preset, weights, coding.geometry_coder.weights)
+        )
+        self._scan = ScanMode(self._types)
+        self._modes: dict[int, PositionMode] = {OCTREE: self._octree, SCAN: self._scan, LOOSE: self._scan}
+
+    def encode(self, placed: Placed, write_properties: PropertyWriter) -> CodedPositions:
+        head, number = Writer(), self._choose_mode(placed, write_properties)
+        head.uint(number)
+        if placed.grid is not None:
+            write_grid(head, placed.grid)
+        if self._coding.attributes_only:
+            write_reference(head, placed)
+            return CodedPositions([(Kind.REFERENCE, bytes(head))], write_properties(placed.order.rows), True)
+        mode = self._modes[number]
+        properties = write_properties(placed.order.rows if mode.in_tree_order else None)
+        streams = [(Kind.GRID, bytes(head)), *mode.write(placed, properties)]
+        return CodedPositions(streams, properties, mode.in_tree_order)
+
+    def decode(
+        self, tile: Tile, count: int, properties: Callable[[], TableReader], reference: list[np.ndarray] | None
+    ) -> Opened:
+        """`reference` has the positions of a tile that was coded without them."""
+        head = Reader(tile.one(Kind.GRID if reference is None else Kind.REFERENCE))
+        number = head.uint(LOOSE)
+        grid = None if number == LOOSE else read_grid(head, self._types)
+        if reference is not None:
+            return read_reference(head, grid, reference)
+        return self._modes[number].read(tile, count, grid, properties)
+
+    def _choose_mode(self, placed: Placed, write_properties: PropertyWriter) -> int:
+        """Whichever a sample says is smaller. The order that a mode needs decides what the properties cost, too."""
+        if placed.grid is None:
+            return LOOSE
+        coding, count = self._coding, len(placed.order.keys)
+        plain_voxels = not (coding.numbered or coding.roles.others or any(axis.has_remainders for axis in placed.grid))
+        if plain_voxels or coding.attributes_only:
+            return OCTREE
+        picks = sample_rows(count, min(max(count // TRIAL_SHARE, LEAST_TRIAL), LARGEST_TRIAL))
+        scan = self._scan.estimate(placed, picks, write_properties(picks, dry=True))
+        octree = self._octree.estimate(placed, picks, write_properties(placed.order.rows[picks], dry=True))
+        return SCAN if scan < octree else OCTREE

@@ -1,0 +1,15 @@
+"""The ranges that the format allows. A decoder refuses a stream that goes beyond them."""
+
+MAX_METADATA = 64 << 20  # bytes of all that a file holds besides its points
+MAX_TILE_POINTS = 2**22
+MAX_TILE_BYTES = 2**29  # of a tile's decoded records
+MAX_TILE_STREAMS = 64
+MAX_ZONES = 64
+
+RATE_STEPS = 1024  # a rate is stored as a whole number of these fractions
+LOWEST_RATE, HIGHEST_RATE = -2, 12
+
+
+def tile_limit(record_size: int) -> int:
+    """The most points that a tile may have."""
+    return min(MAX_TILE_POINTS, MAX_TILE_BYTES // record_size)

@@ -1,0 +1,62 @@
+"""A coded tile: two checksums, and streams of several kinds."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from pcacodec.stream.limits import MAX_TILE_STREAMS
+from pcacodec.stream.wire import Reader, Writer, check
+
+
+class Kind(IntEnum):
+    GRID = 0  # the position mode and the grid
+    OCCUPANCY = 1
+    POSITIONS = 2  # a table: remainders beside the octree, or whole positions in scan order
+    PROPERTIES = 3  # a table: row numbers and other properties
+    COLOUR = 4  # the colour model's streams, in its own order
+    COLOUR_TABLE = 5  # what the colour model cannot hold
+    REFERENCE = 6  # in place of the first three: the grid, and a checksum of the positions that were left out
+
+
+Streams = list[tuple[Kind, bytes]]
+
+# What each kind counts as, when a stream's bytes are reported. All else is header.
+PURPOSES = {
+    "geometry": (Kind.GRID, Kind.OCCUPANCY, Kind.POSITIONS),
+    "colour": (Kind.COLOUR, Kind.COLOUR_TABLE),
+    "other": (Kind.PROPERTIES,),
+}
+
+
+class Tile(NamedTuple):
+    exact_checksum: int  # of the decoded positions, other properties and row numbers
+    colour_checksum: int
+    streams: Streams
+
+    def all(self, kind: Kind) -> list[bytes]:
+        return [data for each, data in self.streams if each == kind]
+
+    def one(self, kind: Kind) -> bytes:
+        """A stream that is left out is empty."""
+        found = self.all(kind)
+        check(len(found) < 2, "a tile repeats a stream")
+        return b"".join(found)
+
+    def size(self, purpose: str) -> int:
+        return sum(len(data) for kind, data in self.streams if kind in PURPOSES[purpose])
+
+    def pack(self) -> bytes:
+        out = Writer()
+        out.u32(self.exact_checksum, self.colour_checksum)
+        out.uint(len(self.streams))
+        for kind, data in self.streams:
+            out.uint(kind)
+            out.blob(data)
+        return bytes(out)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Tile":
+        source = Reader(data)
+        checksums = source.u32(), source.u32()
+        streams = [(Kind(source.uint(max(Kind))), source.blob()) for _ in range(source.uint(MAX_TILE_STREAMS))]
+        source.finish()
+        return cls(*checksums, streams)
