@@ -36,7 +36,7 @@ Cloud = PointCloud | np.ndarray | Origin  # an array is structured, or (n, 3) po
 def encode(cloud: Cloud, *, threads: int | None = None, **options: Any) -> bytes:
     """The stream for a cloud. `options` are the fields of `Options`."""
     chosen, stream = Options(**options), io.BytesIO()
-    with _open_cloud(cloud) as source, Workers(threads) as workers:
+    with open_cloud(cloud) as source, Workers(threads) as workers:
         encode_stream(source, stream, chosen, workers, None, _unwatched)
     return stream.getvalue()
 
@@ -81,7 +81,7 @@ def encode_file(
     """As `encode`, from file to file, in memory that follows the size of a tile."""
     chosen = Options(**options)
     check_output(target, overwrite, source)
-    with _open_cloud(source) as cloud, atomic_output(target, overwrite) as file, Workers(threads, executor) as workers:
+    with open_cloud(source) as cloud, atomic_output(target, overwrite) as file, Workers(threads, executor) as workers:
         return encode_stream(cloud, file, chosen, workers, _scratch(target, executor), progress or _unwatched)
 
 
@@ -145,7 +145,7 @@ def came_from(stream: Origin, source: Cloud, **options: Any) -> bool:
             chosen = replace(chosen, any_order=False)
     if header.options_checksum != chosen.checksum:
         return False
-    with _open_cloud(source) as cloud:
+    with open_cloud(source) as cloud:
         if cloud.count != header.points or input_checksum(cloud) != header.input_checksum:
             return False
         wanted = weights_of(choose_coding(cloud, chosen))
@@ -156,7 +156,7 @@ def came_from(stream: Origin, source: Cloud, **options: Any) -> bool:
 def open_stream(origin: Origin | np.ndarray) -> Iterator[StreamReader]:
     if isinstance(origin, np.ndarray) and origin.dtype == np.uint8 and origin.ndim == 1:
         origin = origin.tobytes()
-    if not _is_origin(origin):
+    if not is_origin(origin):
         raise InputError(f"a stream is bytes, a path or an open binary file, and not {_kind_of(origin)}")
     with ExitStack() as cleanup:
         try:
@@ -168,14 +168,14 @@ def open_stream(origin: Origin | np.ndarray) -> Iterator[StreamReader]:
         yield reader
 
 
-def _open_cloud(cloud: Cloud) -> AbstractContextManager[ChunkedCloud]:
+def open_cloud(cloud: Cloud) -> AbstractContextManager[ChunkedCloud]:
     if isinstance(cloud, np.ndarray) and cloud.dtype.names:
         cloud = PointCloud(cloud)
     elif isinstance(cloud, np.ndarray) and cloud.shape[1:] == (3,):
         cloud = PointCloud.from_arrays(cloud)
     if isinstance(cloud, PointCloud):
         return nullcontext(ChunkedCloud.of(cloud))
-    if not _is_origin(cloud):
+    if not is_origin(cloud):
         raise InputError(
             f"a cloud is a PointCloud, a file, a structured array or (n, 3) positions, and not {_kind_of(cloud)}: "
             "PointCloud.from_arrays(xyz, rgb) makes one"
@@ -184,10 +184,10 @@ def _open_cloud(cloud: Cloud) -> AbstractContextManager[ChunkedCloud]:
 
 
 def _open_reference(geometry: Cloud | None) -> AbstractContextManager[ChunkedCloud | None]:
-    return nullcontext() if geometry is None else _open_cloud(geometry)
+    return nullcontext() if geometry is None else open_cloud(geometry)
 
 
-def _is_origin(value: object) -> TypeGuard[Origin]:
+def is_origin(value: object) -> TypeGuard[Origin]:
     is_binary_file = hasattr(value, "read") and not isinstance(value, io.TextIOBase)
     return is_binary_file or isinstance(value, str | os.PathLike | bytes | bytearray | memoryview)
 

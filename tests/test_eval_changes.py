@@ -85,6 +85,31 @@ def test_two_points_trade_a_coordinate():
         assert verdict(cloud, edited(cloud, shuffle, y=swapped(cloud.points["y"]))) == (["y"], not shuffle)
 
 
+def test_what_is_not_named_has_come_back_whatever_the_damage():
+    def points(cloud, names):
+        return sorted(zip(*(cloud.points[name].tolist() for name in names), strict=True))
+
+    rng = np.random.default_rng(5)
+    for _ in range(300):
+        xyz, rgb, (a, b) = rng.integers(2, size=(8, 3)), rng.integers(2, size=(8, 3)), rng.integers(3, size=(2, 8))
+        cloud = PointCloud.from_arrays(xyz, rgb.astype("u1"), a=a, b=b)
+        names, moves = cloud.points.dtype.names, rng.permutation(8)
+        moved = {name: cloud.points[name][moves] for name in rng.choice(names, rng.integers(1, 8))}
+        decoded = edited(cloud, shuffle=rng.random() < 0.3, **moved)
+        quality = evaluate(cloud, decoded)
+        kept = [name for name in names if name not in quality.changed]
+        assert points(cloud, kept) == points(decoded, kept)
+        assert bool(quality.changed) == (points(cloud, names) != points(decoded, names))
+        assert quality.same_positions == (points(cloud, "xyz") == points(decoded, "xyz"))
+        assert bool(quality.differences) == (cloud.points.tobytes() != decoded.points.tobytes())
+
+
+def test_points_that_trade_positions_have_lost_their_values():
+    cloud = labelled()
+    decoded = edited(cloud, **{axis: swapped(cloud.points[axis]) for axis in "xyz"})
+    assert evaluate(cloud, decoded).changed == ["label", "time", "serial", *RGB]
+
+
 def test_duplicates_that_trade_rows_are_in_another_order():
     cloud = labelled(duplicates=True)
     assert verdict(cloud, PointCloud(swapped(edited(cloud, **noisy(cloud)).points))) == (RGB, False)
@@ -229,6 +254,20 @@ class TestLas:
     def test_another_format_loses_only_the_coordinate_system(self, survey, tmp_path, format):
         converted = written(pcacodec.read(tmp_path / "a.laz"), format=format)
         assert evaluate(tmp_path / "a.laz", converted).differences == ["metadata (the coordinate system)"]
+
+
+def test_a_spatial_index_is_no_metadata():
+    path = INPUTS.parent / "faults/appended_index.laz"
+    for format in ("laz", "ply"):
+        assert evaluate(path, written(pcacodec.read(path), format=format)).differences == []
+
+
+def test_arrays_are_taken_as_encode_takes_them():
+    cloud = labelled()
+    assert verdict(cloud.xyz, cloud.xyz[::-1]) == ([], False)
+    assert verdict(cloud.points, cloud) == ([], True)
+    with pytest.raises(InputError, match="from_arrays"):
+        evaluate(cloud, [1, 2, 3])
 
 
 def test_comments_and_other_elements_count_but_not_the_encoding():

@@ -1,16 +1,18 @@
 import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 from conftest import INPUTS, scan_cloud, voxel_cloud
 from file_helpers import written
 
-from pcacodec import InputError, PointCloud, evaluate, read
+from pcacodec import InputError, PointCloud, decode_file, encode_file, evaluate, read, write
 from pcacodec.evaluation.anchors import RESULTS, Anchors
 from pcacodec.evaluation.curves import Curve, bjontegaard
 from pcacodec.evaluation.sweep import RATES, Sweep
 
+FAULTS = INPUTS.parent / "faults"
 # What pc_error 0.14.2 prints for Y, U and V of each pair, with -c 1.
 PC_ERROR = {
     "same": (39.1681109, 40.5218196, 40.0447363),
@@ -90,6 +92,59 @@ def test_psnr_does_not_depend_on_how_many_slabs_there_are(kind, monkeypatch):
 def test_psnr_is_the_same_in_any_unit(kind, unit, origin, dtype):
     clouds = [PointCloud.from_arrays((c.xyz.astype("f8") * unit + origin).astype(dtype), c.rgb) for c in pair(kind)]
     assert evaluate(*clouds).psnr_y == pytest.approx(PC_ERROR[kind][0], abs=0.01)
+
+
+@pytest.mark.parametrize("kept", [slice(1, None), slice(None, None, 2)])
+def test_degrees_with_a_height_in_metres_measure_as_metres_do(kept):
+    cloud = read(FAULTS / "degrees.ply")
+    metres = (cloud.xyz - cloud.xyz[0]) * [111_320 * math.cos(math.radians(cloud.xyz[0, 1])), 111_320, 1]
+    in_degrees, in_metres = (
+        evaluate(PointCloud.from_arrays(xyz, cloud.rgb), PointCloud.from_arrays(xyz[kept], cloud.rgb[kept])).psnr_y
+        for xyz in (cloud.xyz, metres)
+    )
+    assert in_degrees == pytest.approx(in_metres, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "one_bright_point.ply",
+        "saturated_points.ply",
+        "dark_floats.ply",
+        "high_dynamic_range.ply",
+        "colour_times_256.laz",
+        "colour_8_bit_in_16.las",
+        "no_returns_at_zero.ply",
+    ],
+)
+def test_eval_and_encode_take_one_scale(name, tmp_path):
+    stream, back = tmp_path / "x.pcac", tmp_path / "back.pcd"
+    printed = encode_file(FAULTS / name, stream, keep_order=True).psnr_y
+    decode_file(stream, back)
+    for decoded in (stream, back):
+        assert evaluate(FAULTS / name, decoded).psnr_y_per_point == pytest.approx(printed, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["dark_floats.ply", "high_dynamic_range.ply"])
+def test_a_portable_file_is_measured_on_the_references_scale(name):
+    portable = written(read(FAULTS / name), portable=True)
+    assert evaluate(FAULTS / name, portable).psnr_y > 55  # the rounding to 8 bits
+
+
+def test_memory_does_not_follow_the_cloud(tmp_path, monkeypatch):
+    for constant in ("evaluation.inputs.CHUNK_POINTS", "evaluation.slabs.SLAB_POINTS", "pipeline.spool.IN_MEMORY"):
+        monkeypatch.setattr(f"pcacodec.{constant}", 2**14)
+    peaks = []
+    for count in (100_000, 600_000):
+        cloud = scan_cloud(count)
+        write(tmp_path / "a.ply", cloud)
+        write(tmp_path / "b.ply", PointCloud.from_arrays(cloud.xyz[::-1], cloud.rgb[::-1] ^ 1))
+        tracemalloc.start()
+        quality = evaluate(tmp_path / "a.ply", tmp_path / "b.ply")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert quality.psnr_y == pytest.approx(50.6, abs=0.2)
+    assert peaks[1] < 1.5 * peaks[0]
 
 
 def test_a_coordinate_of_1e308_is_one_more_point(tmp_path):

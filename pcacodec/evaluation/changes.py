@@ -32,9 +32,14 @@ def find_changes(pair: Pair, expected: Collection[str]) -> Changes:
     differing = _differing_by_row(pair)
     if not differing:
         return Changes([], same_positions=True, same_order=True)
-    same_positions = set(pair.position).isdisjoint(differing) or _same_points(pair, pair.position)
-    suspects = [name for name in differing if not (same_positions and name in pair.position)]
-    trusted = [name for name in pair.shared if name not in suspects]
+    positions_in_their_rows = set(pair.position).isdisjoint(differing)
+    same_positions = positions_in_their_rows or _same_points(pair, pair.position)
+    # The trusted properties are known to agree as a whole, and tell which point is which.
+    if same_positions and not positions_in_their_rows:
+        trusted = pair.position
+    else:
+        trusted = [name for name in pair.shared if name not in differing]
+    suspects = [name for name in pair.shared if name not in trusted]
     changed = _with_other_values(pair, suspects)
     changed += _detached(pair, trusted, [name for name in suspects if name not in changed], expected)
     same_order = set(differing) <= set(changed) and (same_positions or _rows_correspond(pair, changed))

@@ -17,8 +17,7 @@ from pcacodec.formats.ply import header as ply_header
 
 Parts = dict[str, object]
 
-LAS_HEADER = "the LAS header"
-COMMENTS = "the comments"
+COMMENTS, COORDINATE_SYSTEM, LAS_RECORDS = "the comments", "the coordinate system", "the LAS records"
 SHIFT_COMMENT = re.compile(rb"shifted: add (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) to x y z")
 # The bytes of a LAS header from its file source ID to its creation year: flags, project, version, system and software.
 LAS_IDENTITY = slice(4, 94)
@@ -45,9 +44,13 @@ def recorded_shift(source: Source) -> np.ndarray:
 
 
 def _lost_in_conversion(reference: Source, decoded: Source) -> list[str]:
-    old_comments, only_in_reference = FORMATS[reference.format].describe(reference.metadata)
+    old_comments, lost = FORMATS[reference.format].describe(reference.metadata)
     new_comments, _ = FORMATS[decoded.format].describe(decoded.metadata)
-    lost = [name for name in only_in_reference if name != LAS_HEADER]
+    if reference.format == "las":  # its header and its extra bytes' descriptions only say how it stores points
+        projections, others = _las_records(las_header.Header.from_metadata(reference.metadata))
+        lost = [COORDINATE_SYSTEM] if projections else []
+        if any(record.key != las_header.EXTRA_BYTES for record in others):
+            lost.append(LAS_RECORDS)
     if not {text.strip() for text in old_comments} <= {text.strip() for text in new_comments}:
         lost.append(COMMENTS)
     return lost
@@ -82,16 +85,26 @@ def _las_parts(metadata: bytes) -> Parts:
     header = las_header.Header.from_metadata(metadata)
     user_bytes = header.block[las_header.HEADER_SIZES[header.minor_version] :], header.gap
     time_offset = header.time_offset if header.minor_version >= 5 else None
+    projections, others = _las_records(header)
+    return {
+        "the LAS header": (header.block[LAS_IDENTITY], header.point_format, time_offset, user_bytes),
+        "the scales and offsets": (header.scales, header.offsets),
+        COORDINATE_SYSTEM: sorted(map(_content, projections)),
+        LAS_RECORDS: sorted(map(_content, others)),
+    }
+
+
+def _las_records(header: las_header.Header) -> tuple[list[las_header.Record], list[las_header.Record]]:
+    """Those of the coordinate system, and the others that serve neither compression nor an index."""
     projections, others = [], []
     for record in header.records + header.extended_records:
-        content = record.key, record.head[-LAS_DESCRIPTION_BYTES:].rstrip(b"\0"), record.data
         if record.owner in las.PROJECTION_OWNERS:
-            projections.append(content)
+            projections.append(record)
         elif record.owner not in las.COPC_OWNERS and record.key not in LAS_STORAGE_RECORDS:
-            others.append(content)
-    return {
-        LAS_HEADER: (header.block[LAS_IDENTITY], header.point_format, time_offset, user_bytes),
-        "the scales and offsets": header.scales + header.offsets,
-        "the coordinate system": sorted(projections),
-        "the LAS records": sorted(others),
-    }
+            others.append(record)
+    return projections, others
+
+
+def _content(record: las_header.Record) -> tuple[tuple[bytes, int], bytes, bytes]:
+    description = record.head[-LAS_DESCRIPTION_BYTES:].partition(b"\0")[0]
+    return record.key, description, record.data

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pcacodec.cloud import ChunkedCloud, PointCloud, packed_colour
+from pcacodec.api import Cloud
+from pcacodec.cloud import ChunkedCloud, packed_colour
 from pcacodec.errors import InputError, OptionError
 from pcacodec.evaluation.changes import Changes, find_changes
 from pcacodec.evaluation.inputs import Decoding, open_cloud, open_decoded
@@ -15,7 +16,6 @@ from pcacodec.evaluation.pair import Pair
 from pcacodec.evaluation.psnr import PERFECT, Psnr, combined_psnr, measure_psnr
 from pcacodec.evaluation.render import Picture
 from pcacodec.evaluation.slabs import cut_into_slabs
-from pcacodec.system.inputs import Origin
 
 ORDER, METADATA, COLOUR_WORDS = "order", "metadata", ("colour", "color")
 
@@ -46,8 +46,8 @@ class Quality:
 
 @np.errstate(all="ignore")
 def evaluate(
-    reference: PointCloud | Origin,
-    decoded: PointCloud | Origin,
+    reference: Cloud,
+    decoded: Cloud,
     *,
     exact: bool = False,
     ignore: str | Iterable[str] = (),
@@ -59,7 +59,7 @@ def evaluate(
 ) -> Quality:
     """Compares the positions, every property, the order and the metadata, and measures the colour's PSNR.
 
-    Each cloud is a `PointCloud`, or the path, bytes or open file of one. `decoded` may also be a stream, to which
+    Each cloud is anything that `encode` takes. `decoded` may also be a stream, to which
     `weights`, `device` and `threads` apply. With `exact`, any difference that is not named in `ignore` raises
     `InputError`. `render` is a picture to draw of both clouds, from the side that `view` names.
     """

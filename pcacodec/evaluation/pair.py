@@ -92,7 +92,7 @@ class Pair:
     @cached_property
     def survey(self) -> Survey:
         """The encoder's view of the reference: the scale of its colours, and the units of its axes."""
-        return survey(self.reference.cloud, 2**14)
+        return survey(self.reference.cloud)
 
     def _conversions(self, name: str) -> Conversions:
         old, new, own_name = self.reference, self.decoded, self.decoded.own_names[name]

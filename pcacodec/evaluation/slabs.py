@@ -33,7 +33,7 @@ class Space:
         ranked = np.sort(both[:, self.axis])
         self.cuts = np.unique(ranked[np.arange(1, slabs) * len(ranked) // slabs]) if len(ranked) else ranked
         self.unit_factor = _unit_factor(old)
-        self.factors = np.array(getattr(pair.survey, "aspect", (1, 1, 1))) * self.unit_factor
+        self.factors = np.array(pair.survey.aspect) * self.unit_factor
         self.resolution = max(_resolution(side, pair.position) for side in (pair.reference, pair.decoded))
         # pc_error works on integers, so where colours are whole numbers, their means are too.
         has_integers = pair.reference.unconverted_sample(pair.colour).dtype.kind != "f"

@@ -116,7 +116,7 @@ def _gpcc_v23(bench: Bench, subject: Subject) -> Curve:
 
 def _lossless_bytes(bench: Bench, subject: Subject, preset: str) -> tuple[int, int]:
     bench.working_on(f"{subject.name}, {preset}")
-    stream = bench.encode(subject.cloud, lossless=True, preset=preset)
+    stream = bench.encode(subject.cloud, lossless=True, any_order=True, preset=preset)  # as G-PCC does
     quality = evaluate(subject.cloud, stream, ignore="order", weights=bench.weights)
     if quality.differences:
         raise PcacodecError(f"{subject.path} did not come back from a lossless stream: {quality.verdict}")
