@@ -98,12 +98,21 @@ def test_signed_colours_are_coded_as_a_picture(plain):
     assert summary.info.bytes.colour < 2 * plain[1]
 
 
-@pytest.mark.parametrize(("kind", "octaves", "top"), [("f4", 8, 1), ("f4", 16, 300), ("f8", 30, 1e9), ("u2", 10, 6e4)])
+@pytest.mark.parametrize(
+    ("kind", "octaves", "top"), [("f4", 8, 8), ("f4", 13, 1), ("f4", 16, 300), ("f8", 30, 1e9), ("u2", 13, 6e4)]
+)
 def test_high_dynamic_range_keeps_its_dark_half(kind, octaves, top):
     rgb = (top * 2 ** ((dithered(BALL.rgb) - 255) / 255 * octaves)).astype(kind)
     back, _ = coded(rgb)
     errors = np.abs(back.astype("f8") / rgb - 1)
     assert np.median(errors) < 0.05 and np.median(errors[rgb < np.median(rgb)]) < 0.05
+
+
+@pytest.mark.parametrize(("kind", "factor"), [("u2", 257), ("f4", 1 / 255)])
+def test_a_dark_picture_is_not_taken_for_high_dynamic_range(kind, factor):
+    dark = 5 + 250 * (dithered(BALL.rgb) / 255) ** 4
+    (_, summary), (_, expected) = coded((dark * factor).astype(kind)), coded(dark.round().astype("u1"))
+    assert summary.info.bytes.colour < 1.2 * expected.info.bytes.colour
 
 
 def test_the_high_dynamic_range_sample():

@@ -44,7 +44,7 @@ def test_metadata_that_refers_to_rows_keeps_them():
     assert keeps_order(pcacodec.read(INPUTS / "pcl_camera_ascii.ply"), any_order=True)
 
 
-@pytest.mark.parametrize("axes", permutations(range(3)))
+@pytest.mark.parametrize("axes", list(permutations(range(3))))
 @pytest.mark.parametrize("signs", [(1, 1, 1), (1, -1, 1)])
 def test_a_sort_by_the_axes_costs_nothing(axes, signs):
     cloud = voxel_cloud()

@@ -22,7 +22,8 @@ ON_LATTICE = 0.9  # the share of distinct values that must lie on a lattice
 LATTICE_TOLERANCE = 0.07  # of a step: enough for half-precision floats, and for text with four decimals
 
 # A picture has high dynamic range if much of it would be nearly black on a linear scale.
-DARK_MEDIAN = 1 / 10  # of the peak, for the median of all channels
+DARK_MEDIAN = 1 / 32  # of the peak, for the median of all channels. The darkest ordinary pictures have about 1/20.
+RADIANCE_MEDIAN = 1 / 6  # the same for fractions that go beyond white, which no ordinary picture does
 DARK_QUARTILE = 1 / 64  # of the peak, for the lower quartile of the points' brightest channels
 MOST_DISPLAY_STEPS = 1023  # colour of up to ten bits is meant for display, however dark it is
 TOE_QUANTILE = 0.05
@@ -129,6 +130,6 @@ def _is_mostly_dark(bulk: np.ndarray, peak: float) -> bool:
     lit = bulk[bulk.max(axis=1) > 0]
     if not len(lit):
         return False
-    return bool(
-        np.median(lit[lit > 0]) < DARK_MEDIAN * peak or np.quantile(lit.max(axis=1), 0.25) < DARK_QUARTILE * peak
-    )
+    dark_median = RADIANCE_MEDIAN if OVERSHOOT < peak < WHITE else DARK_MEDIAN
+    median, quartile = np.median(lit[lit > 0]), np.quantile(lit.max(axis=1), 0.25)
+    return bool(median < dark_median * peak or quartile < DARK_QUARTILE * peak)

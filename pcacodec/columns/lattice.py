@@ -68,7 +68,10 @@ class Affine:
 
     def values(self, numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
         values = numbers * self.spacing + self.offset
-        return (values if self.depths is None else values * self.depths).astype(dtype)
+        if self.depths is not None:
+            # Zero times infinity is a NaN whose sign depends on the CPU. The format takes x86's.
+            values = np.where((values == 0) & np.isinf(self.depths), np.copysign(np.nan, -1), values * self.depths)
+        return values.astype(dtype)
 
 
 @dataclass(frozen=True)

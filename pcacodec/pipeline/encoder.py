@@ -78,7 +78,7 @@ def encode_stream(
             input_checksum=seen.checksum,
             options_checksum=options.checksum,
             source=cloud.source,
-            regions=tiling.without_empty_zones(regions, set(spool.bins)),
+            regions=tiling.without_needless_box(regions, set(spool.bins)),
             tiles=tiles,
         )
         writer = StreamWriter(file, header)

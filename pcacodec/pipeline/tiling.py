@@ -69,10 +69,12 @@ def distribute(chunks: Iterable[np.ndarray], roles: Roles, regions: Regions, spo
         seen += len(chunk)
 
 
-def without_empty_zones(regions: Regions, used: set[int]) -> Regions:
-    """If all points lie in the first zone, as they mostly do, the header needs no box."""
-    first = Regions((regions.zones[0]._replace(box=Box()),))
-    return first if all(region < first.loose for region in used) else regions
+def without_needless_box(regions: Regions, used: set[int]) -> Regions:
+    """If all finite positions lie in the first zone, as they mostly do, the header need not hold its box."""
+    first, *others = regions.zones
+    if any(len(first.cuts) < region < regions.loose for region in used):
+        return regions
+    return Regions((first._replace(box=Box()), *others))
 
 
 def list_tiles(spool: Spool, most_points: int) -> list[TileEntry]:
