@@ -8,7 +8,7 @@ import numpy as np
 import pypcd4
 import pytest
 from conftest import INPUTS, scan_cloud
-from file_helpers import assert_same, mutated, written
+from file_helpers import FAULTS, assert_same, mutated, written
 
 from pcacodec.cloud import PointCloud
 from pcacodec.errors import InputError
@@ -89,6 +89,20 @@ def test_packed_colour_in_text(word, rgb):
 def test_bad_files_are_refused(data, cause):
     with pytest.raises(InputError, match=cause):
         read(data)
+
+
+@pytest.mark.parametrize("ascii", [False, True])
+@pytest.mark.parametrize("name", ["binary", "compressed"])
+def test_two_files_in_one_are_refused(name, ascii):
+    data = written(read(FAULTS / "normals.pcd" if name == "compressed" else pcd(bytes(24))), ascii=ascii)
+    assert len(read(data + bytes(4000)))  # PCL pads to a page
+    with pytest.raises(InputError, match="more rows than the header counts"):
+        read(data + data)
+
+
+def test_compressed_points_under_a_count_of_zero_are_refused():
+    with pytest.raises(InputError, match="after its 0 points"):
+        read(FAULTS / "count_zero.pcd")
 
 
 def test_fuzzed_compressed_data_is_refused_or_has_its_points():

@@ -8,11 +8,12 @@ import numpy as np
 import plyfile
 import pytest
 from conftest import INPUTS, scan_cloud
-from file_helpers import assert_same, mutated, written
+from file_helpers import assert_same, mutated, written, written_with_notes
 
-from pcacodec.cloud import PointCloud, colour_peak
+import pcacodec
+from pcacodec.cloud import ChunkedCloud, PointCloud, colour_peak
 from pcacodec.errors import InputError, OutputError, PcacodecError
-from pcacodec.formats import read, read_chunks, write, write_chunks
+from pcacodec.formats import read, read_chunks, with_true_metadata, write, write_chunks
 
 with open(INPUTS / "EXPECTED.tsv", encoding="utf-8", newline="") as listing:
     EXPECTED = list(csv.DictReader(listing, delimiter="\t"))
@@ -246,3 +247,46 @@ def test_fuzzed_files_are_refused_or_read_consistently(format, ascii):
         else:
             assert_same(read(data).points, cloud.points)
     assert 0 < refused < rounds
+
+
+def parts_of(cloud):
+    """Every way to come by some of a cloud's points."""
+    stream = pcacodec.encode(cloud)
+    return [
+        PointCloud(cloud.points[:-1], cloud.source),
+        pcacodec.decode(stream, box=[*cloud.xyz.min(0), np.median(cloud.xyz[:, 0]), np.inf, np.inf]),
+        pcacodec.decode(stream, level=21),
+    ]
+
+
+def test_a_part_of_a_pcl_file_has_its_own_size():
+    cloud = read(INPUTS / "pcl_camera_ascii.ply")
+    for part in parts_of(cloud):
+        data, notes = written_with_notes(part)
+        (camera,) = plyfile.PlyData.read(io.BytesIO(data))["camera"]
+        assert (camera["viewportx"], camera["viewporty"], camera["x_axisx"]) == (len(part), 1, 1)
+        assert "camera" in notes
+
+
+@pytest.mark.parametrize(
+    ("element", "row"),
+    [
+        ("element edge 1\nproperty int vertex1\nproperty int vertex2\n", "0 1\n"),
+        ("element link 1\nproperty list uchar int ends\n", "2 0 1\n"),
+        ("element quality 4\nproperty float value\n", "1\n2\n3\n4\n"),
+    ],
+)
+def test_a_part_drops_what_refers_to_vertices(element, row):
+    station = "element station 1\nproperty uchar id\nobj_info num_cols 2\nobj_info num_rows 2\ncomment stays\n"
+    cloud = read(text_ply("0 0 0\n1 1 1\n2 2 2\n3 3 3\n" + row + "7\n", XYZ + element + station, count=4))
+    assert written_with_notes(PointCloud(cloud.points, cloud.source)) == (written(cloud), "")
+    reordered, _ = with_true_metadata(ChunkedCloud.of(cloud), reordered=True)
+    assert read(written(reordered.join())).source == read(written(parts_of(cloud)[0])).source
+    for part in parts_of(cloud):
+        data, notes = written_with_notes(part)
+        back = plyfile.PlyData.read(io.BytesIO(data))
+        assert [(item.name, len(item)) for item in back] == [("vertex", len(part)), ("station", 1)]
+        assert back["station"]["id"].tolist() == [7]
+        assert b"num_cols" not in data
+        assert b"comment stays" in data
+        assert element.split()[1] in notes

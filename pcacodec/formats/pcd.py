@@ -48,6 +48,11 @@ class Header(NamedTuple):
             properties += [(name, kind) for name in rows.indexed_names(stem, length)]
         return make_dtype(properties)
 
+    @property
+    def has_viewpoint(self) -> bool:
+        """The origin, however its numbers are spelled, stands for none."""
+        return re.sub(rb"\.0*(?!\S)", b"", self.viewpoint) != ORIGIN
+
     def to_bytes(self) -> bytes:
         values = [
             b"0.7",
@@ -125,7 +130,7 @@ def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
     only_here = []
     if header.height > 1:
         only_here.append(f"the {header.width} x {header.height} grid")
-    if header.viewpoint != ORIGIN:
+    if header.has_viewpoint:
         only_here.append("the viewpoint")
     return [line[1:].strip() for line in header.comments if b".PCD v" not in line], only_here
 
@@ -137,7 +142,7 @@ def with_comments(comments: list[bytes], dtype: np.dtype) -> bytes:
 def as_portable(metadata: bytes, comments: list[bytes], shift: np.ndarray) -> bytes:
     """The metadata of an uncompressed file with more comments, whose points have had `shift` subtracted."""
     header = read_header(io.BytesIO(metadata))
-    if shift.any() and header.viewpoint != ORIGIN:  # which stands for none
+    if shift.any() and header.has_viewpoint:
         words = header.viewpoint.split()
         try:
             place = np.array([float(word) for word in words[:3]]) - shift

@@ -79,6 +79,7 @@ def _rounding_error(values: Values, name: str, shift: float) -> float:
     with np.errstate(all="ignore"):
         for column in values.columns([name]):
             errors = np.abs(_shifted_float(column, shift) - (column.astype(DOUBLE) - shift))
+            errors[np.isnan(errors)] = np.inf  # the shift overflowed
             most = max(most, float(np.max(errors, where=np.isfinite(column), initial=0)))
     return most
 
