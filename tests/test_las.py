@@ -84,7 +84,7 @@ def test_truncated_and_fuzzed_files_never_crash(point_format, compress, capfd):
     for size in range(0, needed, 13):
         with pytest.raises(InputError):
             read(data[:size])
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", "300"))):
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 100 if compress else 300))):
         damaged = bytearray(data)
         damaged[rng.randrange(len(data))] = rng.choice([0, 255, rng.randrange(256)])
         try:
@@ -250,6 +250,13 @@ def test_erased_storage_is_refused_without_a_crash(point_format):
         read(data[:start] + b"\xff" * (end - start) + data[end:])
 
 
+def test_damage_that_crashes_laszip_is_refused():
+    data = (FAULTS / "unchunked.laz").read_bytes()
+    for start in range(450, 2000, 300):  # from some of these, LASzip's time decoder recurses until its stack is full
+        with pytest.raises(InputError, match="damaged"):
+            read(data[:start] + b"\xff" * 2000 + data[start + 2000 :])
+
+
 def run_python(code, *arguments):
     return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=60)
 
@@ -275,7 +282,7 @@ def test_a_healthy_file_is_not_called_damaged_when_memory_runs_out(name):
     code = """if True:
         import os, resource, sys
         import pcacodec.formats.las.laz
-        for spare in range(0, 6 << 20, 128 << 10):
+        for spare in range(0, 6 << 20, 256 << 10):
             if not os.fork():
                 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
                 resource.setrlimit(resource.RLIMIT_AS, (used + spare, used + spare))

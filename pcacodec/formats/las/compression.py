@@ -1,19 +1,19 @@
-"""One chunk of LAZ points, compressed or decompressed by LASzip.
+"""Chunks of LAZ points, compressed and decompressed by LASzip.
 
 LASzip's binding takes only whole files, and rewrites their headers. So each chunk is wrapped in a small file of its
-own. That file is in memory, since the binding swallows what a Python file object raises, even Ctrl-C.
+own.
 """
 
 import io
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import laszip
 import numpy as np
 
-from pcacodec.errors import InputError, OutputError, PcacodecError
+from pcacodec.errors import InputError, OutputError
+from pcacodec.formats.las import laszip_worker, workers
 from pcacodec.formats.las.header import COMPRESSED, LASZIP, Header, Record, read_front
 
 CHUNK_POINTS = 50_000  # LASzip's own choice
@@ -21,7 +21,6 @@ TABLE_OFFSET = struct.Struct("<q")  # comes before the chunks
 SETTINGS = struct.Struct("<H H I I I q q H")  # the fields of Settings, but the number of items for the items
 ITEM = struct.Struct("<3H")
 CODER_START_BYTES = 4  # what an arithmetic decoder reads before its first symbol
-WORKING_MEMORY = 32 << 20  # more than LASzip needs for a chunk
 
 # The compressors. A pointwise chunk has one arithmetic coder; a layered one has a coder for each group of properties.
 UNCHUNKED, POINTWISE, LAYERED = 1, 2, 3
@@ -82,54 +81,44 @@ def read_settings(header: Header) -> Settings:
 
 def settings_record(header: Header) -> Record:
     """The LASzip record that goes with the chunks that `compress` makes."""
-    (record,) = read_front(_compressed_file(header, np.empty(0, np.uint8))).records
+    (empty_file,) = laszip_worker.compress(_bare_header(header).front(), b"")
+    (record,) = read_front(io.BytesIO(empty_file)).records
     return record
 
 
-def compress(header: Header, points: np.ndarray) -> bytes:
-    """One chunk, of up to CHUNK_POINTS points."""
-    file = _compressed_file(header, np.ascontiguousarray(points).view(np.uint8))
-    read_front(file)
-    (table_at,) = TABLE_OFFSET.unpack(file.read(TABLE_OFFSET.size))
-    if table_at <= file.tell():  # the binding swallowed a failed write, and this file is in memory
-        raise MemoryError
-    return file.read(table_at - file.tell())
+def compress(header: Header, chunks: Iterable[np.ndarray]) -> Iterator[bytes]:
+    """Each chunk of up to CHUNK_POINTS points, compressed."""
+    front = _bare_header(header).front()
+    tasks = (("compress", front, points.tobytes()) for points in chunks)
+    for file in workers.run(tasks, OutputError("LASzip cannot compress these points")):
+        points_at = read_front(io.BytesIO(file)).points_at
+        (table_at,) = TABLE_OFFSET.unpack_from(file, points_at)
+        if table_at <= points_at:  # the binding hides a failed write, and this file was in memory
+            raise MemoryError("LASzip ran out of memory")
+        yield file[points_at + TABLE_OFFSET.size : table_at]
 
 
-def decompress(header: Header, settings: Settings, data: bytes, count: int) -> Iterator[np.ndarray]:
-    """The bytes of a chunk's points, in pieces. It fails unless the points take up exactly the chunk."""
-    if settings.compressor == LAYERED:  # such a chunk states its count and its length
-        yield from _decompressed(header, settings, data, count, count)
-        return
-    # A pointwise chunk does not say where it ends. But the chunk after it begins with an uncompressed point, so a
-    # marker put there comes back only if the decoder stands exactly at the end.
-    marker = _marker(header)
-    pieces = _decompressed(header, settings, data + marker + bytes(CODER_START_BYTES), count, count + 1)
-    done = 0
-    for piece in pieces:
-        done += len(piece)
-        if done > count * header.row_bytes:
-            if piece[-len(marker) :].tobytes() != marker:
-                raise _wrong_length(header)
-            piece = piece[: -len(marker)]
-        yield piece
+def decompress(header: Header, settings: Settings, chunks: Iterable[tuple[bytes, int]]) -> Iterator[bytes]:
+    """The points of chunks, each given with its count. It fails unless they take up exactly their chunk."""
+    # A layered chunk states its count and its length. A pointwise one does not, but the chunk after it begins with an
+    # uncompressed point. So a marker put there comes back only if the decoder stands exactly at the end.
+    marker = b"" if settings.compressor == LAYERED else _marker(header)
+    tasks = (
+        ("decompress", _as_file(header, settings, data + marker, count), header.row_bytes, count, marker)
+        for data, count in chunks
+    )
+    return workers.run(tasks, _wrong_length(header))
 
 
 def measure(header: Header, settings: Settings, data: bytes, count: int) -> int:
-    """The length of the pointwise chunk with which `data` begins, found by what the decoder reads after it."""
-    followed = data + _marker(header) + bytes(CODER_START_BYTES)
-    for piece in _decompressed(header, settings, followed, count, count + 1):
-        after = piece[-header.row_bytes :].tobytes()
-    length = followed.find(after, header.row_bytes + CODER_START_BYTES)
-    if not 0 < length <= len(data):
+    """The length of the pointwise chunk with which `data` begins, found by the point that is decoded after it."""
+    marked = data + _marker(header)
+    task = ("decompress", _as_file(header, settings, marked, count), header.row_bytes, count + 1, b"")
+    (last_piece,) = deque(workers.run([task], _wrong_length(header)), maxlen=1)
+    length = marked.find(last_piece[-header.row_bytes :], header.row_bytes + CODER_START_BYTES)
+    if length < 0:
         raise _wrong_length(header)
     return length
-
-
-def check_coder_start(data: bytes, at: int) -> None:
-    """No encoder begins with the highest value, and on it the decoders read outside their tables."""
-    if data[at : at + CODER_START_BYTES] == b"\xff" * CODER_START_BYTES:
-        raise damaged("it has bytes that no compressor writes")
 
 
 def damaged(cause: str) -> InputError:
@@ -137,7 +126,7 @@ def damaged(cause: str) -> InputError:
 
 
 def _wrong_length(header: Header) -> InputError:
-    return InputError(f"the header counts {header.count} points, but the LAZ data holds another number, or is damaged")
+    return InputError(f"the header counts {header.count} points, but the LAZ data is damaged or holds another number")
 
 
 def _marker(header: Header) -> bytes:
@@ -149,41 +138,12 @@ def _bare_header(header: Header) -> Header:
     return Header.new(4, header.point_format, header.row_bytes)
 
 
-def _compressed_file(header: Header, points: np.ndarray) -> io.BytesIO:
-    file = io.BytesIO()
-    with _failing_as(OutputError("LASzip cannot compress these points")):
-        zipper = laszip.LasZipper(file, _bare_header(header).front())
-        zipper.compress(points)
-        zipper.done()
-    file.seek(0)
-    return file
-
-
-def _decompressed(
-    header: Header, settings: Settings, data: bytes, chunk_points: int, count: int
-) -> Iterator[np.ndarray]:
-    """`count` points from chunks of `chunk_points`. They come in pieces, so that a false count takes no memory."""
+def _as_file(header: Header, settings: Settings, data: bytes, chunk_points: int) -> bytes:
+    """A LAZ file without a chunk table, whose first chunk begins `data`."""
     compressor = LAYERED if settings.compressor == LAYERED else POINTWISE  # unchunked data is one pointwise chunk
-    if compressor == POINTWISE:
-        check_coder_start(data, header.row_bytes)
     wrapper = _bare_header(header)
     wrapper.format_byte |= COMPRESSED
     wrapper.records = [Record.make(LASZIP, settings._replace(compressor=compressor, chunk_points=chunk_points).pack())]
     front = wrapper.front()
     no_table = TABLE_OFFSET.pack(len(front))  # an offset that points at itself
-    with _failing_as(_wrong_length(header)):
-        unzipper = laszip.LasUnZipper(io.BytesIO(front + no_table + data))
-        for start in range(0, count, CHUNK_POINTS + 1):
-            piece = np.empty(min(CHUNK_POINTS + 1, count - start) * header.row_bytes, np.uint8)
-            unzipper.decompress_into(piece)
-            yield piece
-
-
-@contextmanager
-def _failing_as(failure: PcacodecError) -> Iterator[None]:
-    try:
-        yield
-    except laszip.LaszipError:
-        # LASzip reports a failed allocation as it does bad data. If memory is short, this raises MemoryError.
-        np.empty(WORKING_MEMORY, np.uint8)
-        raise failure from None
+    return front + no_table + data + bytes(CODER_START_BYTES)  # a decoder starts after a marker too

@@ -80,20 +80,17 @@ def locate_chunks(file: BinaryIO, header: Header, settings: Settings, limit: int
 
 def read_points(file: BinaryIO, header: Header, settings: Settings, chunks: list[Chunk]) -> Iterator[np.ndarray]:
     dtype = header.dtype
-    for chunk in chunks:
-        data = rows.read_at(file, chunk.at, chunk.size)
-        for piece in compression.decompress(header, settings, data, chunk.points):
-            yield piece.view(dtype)
+    compressed = ((rows.read_at(file, chunk.at, chunk.size), chunk.points) for chunk in chunks)
+    return (np.frombuffer(piece, dtype) for piece in compression.decompress(header, settings, compressed))
 
 
 def write_points(file: BinaryIO, header: Header, pieces: Iterable[np.ndarray]) -> None:
     offset_at = file.tell()
     file.write(bytes(TABLE_OFFSET.size))
     entries = []
-    for points in rows.regrouped(pieces, CHUNK_POINTS):
-        data = compression.compress(header, points)
+    for data in compression.compress(header, rows.regrouped(pieces, CHUNK_POINTS)):
         file.write(data)
-        entries.append((len(points), len(data)))
+        entries.append((CHUNK_POINTS, len(data)))
     table_at = file.tell()
     file.write(_table_bytes(entries, variable=False))
     file.seek(offset_at)
@@ -129,7 +126,7 @@ def _read_table(file: BinaryIO, header: Header, settings: Settings, at: int, lim
     data = rows.read_at(file, at, min(limit - at, _largest_table(count)))
     if not count:
         return _Table([], at + TABLE_HEAD.size)
-    compression.check_coder_start(data, TABLE_HEAD.size)
+    _check_coder_start(data[TABLE_HEAD.size :])
     variable = settings.chunk_points == VARIABLE_CHUNKS
     try:
         entries = lazrs.read_chunk_table_only(io.BytesIO(data), _table_kind(variable))
@@ -207,9 +204,15 @@ def _layered_chunk(file: BinaryIO, header: Header, settings: Settings, at: int, 
     if end + sum(sizes) > limit:
         raise InputError("the file ends early, or is damaged: a layer of the LAZ data is longer than its chunk")
     for size in filter(None, sizes):
-        compression.check_coder_start(rows.read_at(file, end, min(size, CODER_START_BYTES)), 0)
+        _check_coder_start(rows.read_at(file, end, min(size, CODER_START_BYTES)))
         end += size
     return Chunk(at, end - at, points)
+
+
+def _check_coder_start(data: bytes) -> None:
+    """No arithmetic coder begins with the highest value, and on it the decoders read outside their tables."""
+    if data.startswith(b"\xff" * CODER_START_BYTES):
+        raise damaged("it has bytes that no compressor writes")
 
 
 def _checked(chunks: list[Chunk], header: Header) -> list[Chunk]:
