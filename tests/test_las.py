@@ -295,3 +295,10 @@ def test_a_healthy_file_is_not_called_damaged_when_memory_runs_out(name):
     """
     result = run_python(code, FAULTS / f"{name}.laz")
     assert (set(result.stdout.split()), result.stderr) == ({"0", "12"}, "")
+
+
+def test_a_folder_of_copc_decodes_to_plain_names(tmp_path):
+    (tmp_path / "streams").mkdir()
+    pcacodec.encode_file(las_file(compress=True), tmp_path / "streams" / "scan.copc.laz.pcac")
+    pcacodec.decode_folder(tmp_path / "streams", tmp_path / "back")
+    assert len(read(tmp_path / "back" / "scan.laz")) == 300

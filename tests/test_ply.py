@@ -11,9 +11,9 @@ from conftest import INPUTS, scan_cloud
 from file_helpers import assert_same, mutated, written, written_with_notes
 
 import pcacodec
-from pcacodec.cloud import ChunkedCloud, PointCloud, colour_peak
+from pcacodec.cloud import PointCloud, colour_peak
 from pcacodec.errors import InputError, OutputError, PcacodecError
-from pcacodec.formats import read, read_chunks, with_true_metadata, write, write_chunks
+from pcacodec.formats import read, read_chunks, write, write_chunks
 
 with open(INPUTS / "EXPECTED.tsv", encoding="utf-8", newline="") as listing:
     EXPECTED = list(csv.DictReader(listing, delimiter="\t"))
@@ -280,8 +280,6 @@ def test_a_part_drops_what_refers_to_vertices(element, row):
     station = "element station 1\nproperty uchar id\nobj_info num_cols 2\nobj_info num_rows 2\ncomment stays\n"
     cloud = read(text_ply("0 0 0\n1 1 1\n2 2 2\n3 3 3\n" + row + "7\n", XYZ + element + station, count=4))
     assert written_with_notes(PointCloud(cloud.points, cloud.source)) == (written(cloud), "")
-    reordered, _ = with_true_metadata(ChunkedCloud.of(cloud), reordered=True)
-    assert read(written(reordered.join())).source == read(written(parts_of(cloud)[0])).source
     for part in parts_of(cloud):
         data, notes = written_with_notes(part)
         back = plyfile.PlyData.read(io.BytesIO(data))

@@ -118,18 +118,17 @@ def write_chunks(
         return notes + metadata_notes + text_notes + _module(family).write(file, cloud, cloud.count, ascii)
 
 
-def with_true_metadata(cloud: ChunkedCloud, reordered: bool = False) -> tuple[ChunkedCloud, list[str]]:
-    """The cloud without what its metadata says falsely of a part of the source or, if `reordered`, of another order.
+def with_true_metadata(cloud: ChunkedCloud) -> tuple[ChunkedCloud, list[str]]:
+    """The cloud without what its metadata would say falsely of a part of the source, and notes on what changed.
 
-    Also returns notes on what changed. A LAS header is not changed here: it is mended as the points are written.
+    Only PLY needs this. The metadata of PCD and LAS counts the points, so their writers can tell by themselves.
     """
     source, count = cloud.source, cloud.count
-    if source.format == "las" or not source.metadata or count is None:
+    if source.format != "ply" or not source.metadata or count is None or source.count in (None, count):
         return cloud, []
-    source_count = count if source.count is None else source.count
-    if count == source_count and not reordered:
-        return cloud, []
-    metadata, notes = _module(source.format).for_other_points(source.metadata, source_count, count)
+    from pcacodec.formats.ply.part import for_part
+
+    metadata, notes = for_part(source.metadata, source.count or 0, count)
     return replace(cloud, source=Source(source.format, metadata, count)), notes
 
 

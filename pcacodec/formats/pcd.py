@@ -96,7 +96,9 @@ def write(file: BinaryIO, cloud: ChunkedCloud, count: int, ascii: bool) -> list[
     header = read_header(io.BytesIO(cloud.source.metadata or with_comments([], cloud.dtype)))
     notes: list[str] = []
     if header.width * header.height != count:
-        header, notes = _as_one_row(header, count)
+        if header.height > 1:
+            notes.append(f"the points no longer fill the {header.width} x {header.height} grid: written as one row")
+        header = header._replace(width=count, height=1)
     compress = header.encoding == COMPRESSED and count * cloud.dtype.itemsize <= LZF_MAX_BYTES
     if header.encoding != BINARY or ascii or _without_padding(header.row) != cloud.dtype:
         header = header._replace(fields=_fields_of(cloud.dtype))
@@ -114,12 +116,6 @@ def write(file: BinaryIO, cloud: ChunkedCloud, count: int, ascii: bool) -> list[
     else:
         rows.write_binary(file, (rows.by_name(chunk, header.row) for chunk in cloud.chunks))
     return notes
-
-
-def for_other_points(metadata: bytes, source_count: int, count: int) -> tuple[bytes, list[str]]:
-    """The metadata for `count` points that are not the file's own, one for one, and notes on what had to change."""
-    header, notes = _as_one_row(read_header(io.BytesIO(metadata)), count)
-    return header.to_bytes(), notes
 
 
 def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
@@ -166,11 +162,6 @@ def read_header(file: BinaryIO) -> Header:
         if keyword == b"DATA":
             return _interpret(comments, entries)
     raise InputError("the file ends early: the header has no DATA line")
-
-
-def _as_one_row(header: Header, count: int) -> tuple[Header, list[str]]:
-    note = f"the points are no longer those of the {header.width} x {header.height} grid: they are now one row"
-    return header._replace(width=count, height=1), [note] if header.height > 1 else []
 
 
 def _interpret(comments: list[bytes], entries: dict[bytes, list[bytes]]) -> Header:

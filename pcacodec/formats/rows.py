@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
-from pcacodec.cloud import MAX_POINTS, ChunkedCloud, make_dtype, properties_of
+from pcacodec.cloud import MAX_POINTS, ChunkedCloud, join_records, make_dtype, properties_of
 from pcacodec.errors import InputError, OutputError
 from pcacodec.system.inputs import START_BYTES
 
@@ -163,16 +163,10 @@ def regrouped(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
             held.append(part)
             room -= len(part)
             if not room:
-                yield _joined(held)
+                yield join_records(held, held[0].dtype)
                 held, room = [], size
     if held:
-        yield _joined(held)
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    # As opaque values, since numpy joins structured arrays one field at a time.
-    dtype = parts[0].dtype
-    return np.concatenate([part.view(f"V{dtype.itemsize}") for part in parts]).view(dtype)
+        yield join_records(held, held[0].dtype)
 
 
 def slices(rows: np.ndarray, size: int) -> list[np.ndarray]:

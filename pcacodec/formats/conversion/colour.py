@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from pcacodec.errors import OutputError
-from pcacodec.formats.conversion.values import Cast, Casts, Values
+from pcacodec.formats.conversion.values import Casts, Values
 
-PEAK_8, PEAK_16 = 255, 65535
+PEAK_16 = 65535
 # How 8-bit levels are kept in wider types: as a level times this, or for floats as a level divided by this.
 INTEGER_FACTORS = (1, 256, 257)
 FLOAT_DIVISORS = (255, 1)
@@ -43,8 +43,7 @@ def for_las(values: Values, portable: bool) -> Casts:
         if factor > 1 and high > 0 and any(values.dtype[name].itemsize > 1 for name in colour):
             casts.notes.append(f"LAS holds colour as 16-bit integers: it was multiplied by {factor}")
         return casts
-    note = "LAS holds colour as 16-bit integers: it was scaled and rounded to them"
-    return Casts.of(colour, _rescaling(values, colour, np.dtype("<u2")), note)
+    return _rescaled(values, colour, np.dtype("<u2"), "colour")
 
 
 def _to_8_bits(values: Values, names: tuple[str, ...], what: str, portable: bool) -> Casts:
@@ -56,7 +55,7 @@ def _to_8_bits(values: Values, names: tuple[str, ...], what: str, portable: bool
         if values.all(names, partial(_are_levels, factor=factor, divisor=divisor)):
             return Casts.of(names, partial(_levels, factor=factor, divisor=divisor))
     if portable:
-        return Casts.of(names, _rescaling(values, names, np.dtype("u1")), f"{what} is scaled and rounded to 8 bits")
+        return _rescaled(values, names, np.dtype("u1"), what)
     return Casts(notes=[f"{what} has more than 8 bits, which most viewers do not show: `portable` rounds it"])
 
 
@@ -69,15 +68,18 @@ def _are_levels(column: np.ndarray, factor: int, divisor: int) -> np.ndarray:
     return (back.astype(column.dtype) if column.dtype.kind == "f" else back) == column
 
 
-def _rescaling(values: Values, names: tuple[str, ...], kind: np.dtype) -> Cast:
-    """From the scale that the colours show to the whole range of `kind`. What lies outside is clipped."""
+def _rescaled(values: Values, names: tuple[str, ...], kind: np.dtype, what: str) -> Casts:
+    """From the scale that the values show to the whole range of `kind`. A few bright points do not set that scale."""
     from pcacodec.colour.scale import fit_scale
 
-    scale = fit_scale(values.sample(names))
+    # The codec stretches dark fractions to fill its levels. Here they must stay as dark as they are.
+    white = max(fit_scale(values.sample(names)).peak, 1.0)
     peak = np.iinfo(kind).max
 
     def rescale(column: np.ndarray) -> np.ndarray:
-        levels = np.nan_to_num(scale.to_levels(column)).clip(0, PEAK_8)
-        return np.rint(levels * (peak / PEAK_8)).astype(kind)
+        return np.rint(np.nan_to_num(column * np.float64(peak / white)).clip(0, peak)).astype(kind)
 
-    return rescale
+    note = f"{what} is scaled and rounded to {8 * kind.itemsize} bits"
+    if not values.all(names, lambda column: (column >= 0) & (column <= np.float64(white))):
+        note += f", and clipped to what was 0 to {white:g}"
+    return Casts.of(names, rescale, note)

@@ -3,6 +3,8 @@
 import io
 from typing import BinaryIO
 
+import numpy as np
+
 from pcacodec.cloud import MAX_POINTS, ChunkedCloud, Source
 from pcacodec.errors import InputError, OutputError
 from pcacodec.formats import rows
@@ -62,7 +64,7 @@ def write(file: BinaryIO, cloud: ChunkedCloud, compress: bool) -> list[str]:
     notes = _drop_indexes(header, "LAZ" if compress else "LAS")
     header.format_byte = header.point_format | (COMPRESSED if compress else 0)
     tally = Tally(header)
-    chunks = map(tally.add, cloud.chunks)
+    chunks = (tally.add(np.ascontiguousarray(chunk)) for chunk in cloud.chunks)
     if compress:
         from pcacodec.formats.las import compression, laz
 

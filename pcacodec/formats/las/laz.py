@@ -81,7 +81,8 @@ def locate_chunks(file: BinaryIO, header: Header, settings: Settings, limit: int
 def read_points(file: BinaryIO, header: Header, settings: Settings, chunks: list[Chunk]) -> Iterator[np.ndarray]:
     dtype = header.dtype
     compressed = ((rows.read_at(file, chunk.at, chunk.size), chunk.points) for chunk in chunks)
-    return (np.frombuffer(piece, dtype) for piece in compression.decompress(header, settings, compressed))
+    pieces = compression.decompress(header, settings, compressed)
+    return (np.frombuffer(bytearray(piece), dtype) for piece in pieces)  # a copy, so that the points can be changed
 
 
 def write_points(file: BinaryIO, header: Header, pieces: Iterable[np.ndarray]) -> None:

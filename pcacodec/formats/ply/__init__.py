@@ -13,9 +13,6 @@ from pcacodec.cloud import ChunkedCloud, Source, properties_of
 from pcacodec.formats import rows
 from pcacodec.formats.ply import body
 from pcacodec.formats.ply.header import ASCII, LITTLE_ENDIAN, plain_header, read_header
-from pcacodec.formats.ply.part import for_other_points
-
-__all__ = ["describe", "for_other_points", "read", "with_comments", "write"]
 
 COMMENT = b"comment "
 

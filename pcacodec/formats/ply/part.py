@@ -1,4 +1,4 @@
-"""A PLY file's metadata, made true of points that are not the file's own, one for one."""
+"""A PLY file's metadata, made true of a part or a preview of its points."""
 
 import io
 import re
@@ -14,7 +14,7 @@ GRID_SIZE = re.compile(rb"obj_info\s+num_(cols|rows)\b", re.IGNORECASE)
 VERTEX_NUMBERS = re.compile(rb"edge|vert|point|index|indices|^v_?\d$", re.IGNORECASE)
 
 
-def for_other_points(metadata: bytes, source_count: int, count: int) -> tuple[bytes, list[str]]:
+def for_part(metadata: bytes, source_count: int, count: int) -> tuple[bytes, list[str]]:
     """The metadata for `count` points that came from `source_count`, and notes on what had to change."""
     stored = io.BytesIO(metadata)
     header = read_header(stored)
