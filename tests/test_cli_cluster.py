@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -33,10 +34,10 @@ class Cluster:
         self._start("scheduler", "--port=0", "--scheduler-file=scheduler.json")
         self.address = wait_until(self._address)
         self.client = cleanup.enter_context(distributed.Client(self.address, set_as_default=False))
-        self.workers = [self._worker(), self._worker()]
+        self.workers = [self.start_worker(), self.start_worker()]
         self.client.wait_for_workers(2, timeout=120)
 
-    def _worker(self):
+    def start_worker(self):
         return self._start("worker", self.address, "--nthreads=1", "--no-nanny", "--local-directory=.")
 
     def _start(self, *arguments):
@@ -57,7 +58,7 @@ class Cluster:
     def losing_a_worker(self, setup):
         """One worker runs `setup`, which must get it killed within the block."""
         while len(self.workers) < 2:
-            self.workers.append(self._worker())
+            self.workers.append(self.start_worker())
         self.client.wait_for_workers(2, timeout=120)
         address, pid = self.client.run(os.getpid).popitem()
         self.client.run(lambda: exec(setup, {}), workers=[address])
@@ -130,3 +131,32 @@ def test_a_worker_killed_as_it_finishes_a_file(cluster):
     with cluster.losing_a_worker(upon("os.link", ".partial", "os.kill(os.getpid(), 9)")):
         run("encode", "in", "out", "--scheduler", cluster.address)
     assert contents("out") == {f"{number}.ply.pcac": pcacodec.encode(cloud) for number in range(8)}
+
+
+def test_a_folder_from_python(cluster):
+    cloud = voxel_cloud(6)
+    os.mkdir("in")
+    pcacodec.write("in/a.ply", cloud)
+    pcacodec.encode_folder("in", "out", scheduler=cluster.address, rate=2)
+    assert contents("out") == {"a.ply.pcac": pcacodec.encode(cloud, rate=2)}
+
+
+@posix_only
+def test_a_job_says_that_it_waits_when_the_last_worker_dies(cluster):
+    cloud = voxel_cloud(6)
+    os.mkdir("in")
+    pcacodec.write("in/a.ply", cloud)
+    while len(cluster.workers) > 1:
+        cluster.workers.pop().kill()
+    wait_until(lambda: len(cluster.client.nthreads()) == 1)
+    setup = upon("open", "a.ply", "os.kill(os.getpid(), 9)")
+    cluster.client.run(lambda: exec(setup, {}))
+    eager = after("from pcacodec.cli import progress; progress.SECONDS_BETWEEN_LINES = 0.05")
+    command = [*eager, "encode", "in", "out", "--scheduler", cluster.address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job, ExitStack() as cleanup:
+        cleanup.callback(job.kill)
+        assert f"waiting for a worker to join {cluster.address}\n" in islice(job.stderr, 100)
+        assert any(line.endswith("waiting for a worker\n") for line in islice(job.stderr, 2))
+        cluster.workers = [cluster.start_worker()]
+        assert job.stderr.readlines()[-1].startswith("1 file written")
+    assert contents("out") == {"a.ply.pcac": pcacodec.encode(cloud)}

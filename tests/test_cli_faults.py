@@ -84,6 +84,71 @@ def test_the_input_is_never_the_output():
 
 
 @posix_only
+@pytest.mark.parametrize(
+    ("arguments", "victim"),
+    [
+        ("decode in.bin -", "in.bin"),
+        ("decode in.bin /dev/stdout -f", "in.bin"),
+        ("decode - -", "in.bin"),
+        ("encode in.ply -", "in.ply"),
+        ("encode in.ply out.bin --report -", "in.ply"),
+        ("encode in.ply out.bin --report /dev/stdout", "in.ply"),
+        ("info in.bin", "in.bin"),
+        ("eval in.ply in.ply", "in.ply"),
+    ],
+)
+def test_stdout_is_never_appended_to_an_input(arguments, victim):
+    with open(victim, "rb") as reading, open(victim, "ab") as appending:
+        assert "also an input" in refusal(*arguments.split(), stdin=reading, stdout=appending)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "encode in.ply new.bin",
+        "decode in.bin new.ply",
+        "sample new.ply",
+        f"encode in.ply {os.devnull} -q --report new.csv",
+        "eval in.ply in.ply --csv new.csv",
+        "eval in.ply in.ply --render new.png",
+    ],
+)
+def test_a_file_that_appears_at_the_last_moment_is_not_replaced(arguments):
+    name = arguments.split()[-1]
+    if name.endswith(".png"):
+        pytest.importorskip("matplotlib")
+    rival = after("import pathlib\n" + upon("os.link", name, f"pathlib.Path({name!r}).write_text('rival')"))
+    (line,) = run(*arguments.split(), command=rival, status=1).stderr
+    assert "already exists" in line
+    assert Path(name).read_text() == "rival"
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "encode . loop",
+        "encode . loop/out",
+        "encode in.ply loop -f",
+        "encode in.ply loop/",
+        "encode loop out.bin",
+        "encode in.ply out.bin --report loop",
+        "encode in.ply out.bin --weights loop",
+        "decode in.bin out.ply --geometry loop",
+        "info loop",
+        "sample loop/out.ply",
+        "eval in.ply in.ply --csv loop",
+        "eval . loop",
+    ],
+)
+def test_a_link_that_leads_to_itself(arguments):
+    os.symlink("loop", "loop")
+    os.remove("old.laz")
+    os.remove("old.ply")
+    refusal(*arguments.split())
+
+
+@posix_only
 def test_a_name_cannot_break_the_line():
     assert r"two\nlines\x1b[2J.ply" in refusal("encode", "two\nlines\x1b[2J.ply", "out.bin")
 

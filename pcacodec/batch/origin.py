@@ -1,11 +1,15 @@
 """Whether a decoded file was made from a stream. Unlike a stream, a PLY or LAS file has no place to say so."""
 
+import filecmp
 import os
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pcacodec import api
+from pcacodec.batch import first_release
+from pcacodec.errors import OutputError
 from pcacodec.summary import Summary
 from pcacodec.system.output import TEMPORARY_PREFIX
 
@@ -21,22 +25,35 @@ def record(source: Path, target: Path, options: dict[str, Any], summary: Summary
 
 def read_record(source: Path, target: Path, options: dict[str, Any]) -> Summary | None:
     """What `target` holds, if its record names these files, as they now are, and these options."""
-    with suppress(OSError, AttributeError, ValueError):
-        origin, _, points = os.getxattr(target, ATTRIBUTE).decode().rpartition(" ")
-        if origin == _origin(source, target, options):
-            return Summary(api.info(source), int(points))
-    return None
+    try:
+        recorded, _, points = os.getxattr(target, ATTRIBUTE).decode().rpartition(" ")
+    except (OSError, AttributeError, UnicodeDecodeError):
+        return None
+    info, chosen = api.info(source), _chosen(options)
+    expected = [_origin(source, target, options)]
+    if first_release.could_have_decoded(info, chosen) and not first_release.may_have_damaged(info, target):
+        expected.append(first_release.origin(chosen, _file_stamps(source, target, options)))
+    return Summary(info, int(points)) if recorded in expected else None
 
 
 def decode_and_compare(source: Path, target: Path, options: dict[str, Any], how: dict[str, Any]) -> Summary | None:
     """What `target` holds, if decoding `source` gives the same file again."""
-    import filecmp
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=target.parent) as folder:
-        fresh = Path(folder, target.name)
+        fresh = Path(folder, f"fresh{target.suffix}")
         summary = api.decode_file(source, fresh, **how, **options)
-        return summary if filecmp.cmp(fresh, target, shallow=False) else None
+        if filecmp.cmp(fresh, target, shallow=False):
+            return summary
+        chosen = _chosen(options)
+        if not first_release.could_have_decoded(summary.info, chosen):
+            return None
+        if first_release.has_same_content(target, fresh, summary.info, chosen):
+            return Summary(summary.info, summary.points)  # the notes are about a file that was not kept
+    if first_release.may_have_damaged(summary.info, target):
+        raise OutputError(
+            f"{target} differs from its stream, perhaps in wave packets that pcacodec 0.1.0 got wrong: "
+            "delete it, or use `overwrite`"
+        )
+    return None
 
 
 def _origin(source: Path, target: Path, options: dict[str, Any]) -> str:

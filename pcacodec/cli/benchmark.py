@@ -16,7 +16,7 @@ from pcacodec.evaluation.benchmark.bench import Bench, Subject
 from pcacodec.evaluation.figures import check_figure
 from pcacodec.evaluation.folders import regular_file
 from pcacodec.formats import EXTENSIONS
-from pcacodec.system.output import check_output
+from pcacodec.system.output import claim_output
 
 SECTIONS = {
     section.__name__: section
@@ -92,7 +92,7 @@ def command(
     pictures = {name: plots / f"rd-{name}.png" for name in PLOTTED if plots and name in chosen}
     for path in pictures.values():
         check_figure(path)
-        check_output(path, force)
+        claim_output(path, force)
     subjects = [Subject(path) for path in _files_in(folder, (".ply",), names)]
     published = _files_in(native, EXTENSIONS) if native else []
     for name in chosen:

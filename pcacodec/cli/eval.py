@@ -24,7 +24,7 @@ from pcacodec.evaluation.study import Study
 from pcacodec.evaluation.sweep import DECODING_OPTIONS, RAHT, RATES
 from pcacodec.evaluation.tables import Row
 from pcacodec.system.csv_files import write_csv
-from pcacodec.system.output import check_output
+from pcacodec.system.output import claim_output
 
 FILE = click.Path(readable=False, path_type=Path)
 ONLY_FOR_SWEEPS = ("plot", "anchors", "rates", "models", "preset", "attributes_only")
@@ -197,7 +197,7 @@ def _check_outputs(
 ) -> None:
     outputs = [path for path in (csv_path, plot, render) if path]
     for path in outputs:
-        check_output(path, force, *inputs)
+        claim_output(path, force, *inputs)
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise OutputError("--csv, --plot and --render each need a file of their own")
     for path in filter(None, (plot, render)):

@@ -14,7 +14,7 @@ from pcacodec.cli.progress import progress
 from pcacodec.errors import InputError, OptionError, OutputError
 from pcacodec.pose.config import CONFIGS
 from pcacodec.pose.frame import MILLIMETRES, camera_matrix
-from pcacodec.system.output import check_output
+from pcacodec.system.output import claim_output
 
 PATH = click.Path(readable=False, path_type=Path)
 UNIT = click.Choice(list(MILLIMETRES))
@@ -67,7 +67,7 @@ def check(root: Path, output: Path, frames: int, split: str, ids: tuple[int, ...
     examples = {output / f"{shot.name}.png": dataset.load(shot) for shot in shots}
     output.mkdir(parents=True, exist_ok=True)
     for path in examples:
-        check_output(path, force)
+        claim_output(path, force)
     objects = describe_all(dataset.meshes)
     for path, example in examples.items():
         pictures.write_picture(path, pictures.draw_truth(example, objects))
@@ -116,7 +116,7 @@ def train(
 
     if backbone and from_scratch:
         raise OptionError("--backbone and --from-scratch exclude each other")
-    check_output(output, force, backbone)
+    claim_output(output, force, backbone)
     if state_path(output).exists() and not (resume or force):
         raise OutputError(f"{state_path(output)} holds a stopped run: go on with --resume, or start again with -f")
     where, dataset = find_device(device), Dataset(root, split, ids)
@@ -170,7 +170,7 @@ def predict(
 
     if overlay:
         pictures.check_suffix(overlay, pictures.PICTURE_SUFFIXES)
-        check_output(overlay, force, image, depth, checkpoint)
+        claim_output(overlay, force, image, depth, checkpoint)
     if depth is not None:
         if camera is None or unit:
             raise OptionError("images need --camera FX FY CX CY, and take --depth-scale in place of --unit")
@@ -225,7 +225,7 @@ def evaluate_dataset(
 
     if plot:
         pictures.check_suffix(plot, pictures.PLOT_SUFFIXES)
-        check_output(plot, force, checkpoint)
+        claim_output(plot, force, checkpoint)
         import_module("matplotlib")  # if it is missing, say so before the slow work
     estimator = checkpoint and Estimator.load(checkpoint, find_device(device))
     dataset = Dataset(root, split, ids or tuple(estimator.objects if estimator else ()))

@@ -6,9 +6,8 @@ import click
 
 from pcacodec import formats
 from pcacodec.cli import messages, options
-from pcacodec.cloud import ChunkedCloud
 from pcacodec.sample import sample_cloud
-from pcacodec.system.output import check_output
+from pcacodec.system.output import claim_output
 
 
 @click.command("sample", epilog="\b\nExample:\n  pcacodec sample sample.ply")
@@ -18,7 +17,7 @@ from pcacodec.system.output import check_output
 def command(target: str, force: bool) -> None:
     """Generate a small cloud to try things on: a voxelised planet."""
     if target != "-":
-        check_output(Path(target), force)
+        claim_output(Path(target), force)
     cloud = sample_cloud()
-    formats.write_chunks(options.stdout() if target == "-" else target, ChunkedCloud.of(cloud), overwrite=force)
+    formats.write(options.stdout() if target == "-" else target, cloud)
     messages.say(f"{target}: {messages.counted(len(cloud), 'point')}")

@@ -8,6 +8,7 @@ from pcacodec.cli import messages, options, train_sparsepcac
 from pcacodec.cli.progress import progress
 from pcacodec.colour import PRESETS
 from pcacodec.errors import OutputError
+from pcacodec.system.output import claim_output
 
 EXAMPLES = """\b
 Examples:
@@ -55,6 +56,9 @@ def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
                 raise OutputError(f"{weights} already exists: use -f to overwrite it")
         corpus = Corpus(data, needs_colour=model != "geometry")
         output.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            weights = output / f"{name}.safetensors"
+            claim_output(weights, force or weights.exists())
         with progress("Drawing", "clouds") as update:
             drawn = draw_clouds(corpus, clouds, seed, output, update)
         for name in names:

@@ -10,6 +10,7 @@ from pcacodec.cli.progress import progress
 from pcacodec.colour.sparsepcac import NAME, PRIORS
 from pcacodec.core.weights import load_weights
 from pcacodec.errors import OutputError, WeightsError
+from pcacodec.system.output import claim_output
 from pcacodec.training.sparsepcac_recipes import RECIPES
 
 
@@ -61,6 +62,7 @@ def command(
     frozen = None if transform is None else load_weights(NAME, transform)
     trainer = Trainer(Corpus(data), plan, convolution_device(device), prior, frozen, seed, bfloat16)
     output.mkdir(parents=True, exist_ok=True)
+    claim_output(weights, force or weights.exists())
     with progress("Training", "steps") as update:
         smoothed = None
         for loss in trainer.run(output):

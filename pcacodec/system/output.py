@@ -18,6 +18,8 @@ TEMPORARY_PREFIX = ".pcacodec-"  # of every file or folder that is made beside a
 _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
+_claimed: set[Path] = set()  # see claim_output
+
 
 def check_output(target: Target, overwrite: bool, *inputs: object) -> None:
     """Refuses, before any slow work, an output that cannot be written or would destroy something.
@@ -41,6 +43,18 @@ def check_output(target: Target, overwrite: bool, *inputs: object) -> None:
         raise OutputError(f"{target} is a folder: name a file")
     if not overwrite:
         raise _already_exists(target)
+
+
+def claim_output(path: Path, overwrite: bool, *inputs: object) -> None:
+    """`check_output`, for a command whose output is written by code that knows nothing of `overwrite`.
+
+    Without `overwrite`, this process's next `atomic_output` at `path` fails if another has put a file there first.
+    """
+    check_output(path, overwrite, *inputs)
+    if overwrite:
+        _claimed.discard(Path(os.path.realpath(path)))
+    else:
+        _claimed.add(Path(os.path.realpath(path)))
 
 
 @contextmanager
@@ -132,10 +146,11 @@ def _published(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
             if unnamed is not None:
                 # Only with a src_dir_fd does Python call linkat, which follows the link in /proc.
                 os.link(f"/proc/self/fd/{unnamed}", partial, src_dir_fd=unnamed)
-        if overwrite:
+        if overwrite and path not in _claimed:
             partial.replace(path)
         else:
             _rename_if_free(partial, path)
+            _claimed.discard(path)
     finally:
         with suppress(OSError):
             partial.unlink()
