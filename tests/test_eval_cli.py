@@ -79,6 +79,7 @@ def test_exact_gives_a_status_and_one_line():
     assert tables(done)[0][0][-1] == "colour (red, green, blue)"
     done = run("eval", "ref/ball.ply", "back/ball.ply", "--exact", "--ignore", "colour,order", "--json")
     assert (done.stderr, strict_json(done)["changed"]) == ([], ["red", "green", "blue"])
+    assert tables(run("eval", "ref/ball.ply", "back/ball.ply", "--ignore", "color"))[0][0][-1] == "only what is ignored"
 
 
 def test_a_folder_of_streams_and_a_piped_stream(ball):

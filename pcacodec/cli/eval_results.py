@@ -50,9 +50,14 @@ def as_table(rows: list[Row]) -> str:
     body = []
     for row in map(as_cells, rows):
         cells = [row[name] for name in labels] + [figure(row[name], FIGURES[name].style) for name in figures]
-        cells += [row[name] or ("nothing" if name == "differences" else "-") for name in notes]
+        cells += [row[name] or (_no_differences(row) if name == "differences" else "-") for name in notes]
         body.append([messages.printable(cell) for cell in cells])
     return markdown(head, body, labels=len(labels), notes=len(notes))
+
+
+def _no_differences(row: Row) -> str:
+    is_identical = not row["changed"] and row["same_order"] and row["same_metadata"]
+    return "nothing" if is_identical else "only what is ignored"
 
 
 def duplicates_matter(row: Row) -> bool:

@@ -59,9 +59,9 @@ def evaluate(
 ) -> Quality:
     """Compares the positions, every property, the order and the metadata, and measures the colour's PSNR.
 
-    Each cloud is anything that `encode` takes. `decoded` may also be a stream, to which
-    `weights`, `device` and `threads` apply. With `exact`, any difference that is not named in `ignore` raises
-    `InputError`. `render` is a picture to draw of both clouds, from the side that `view` names.
+    Each cloud is anything that `encode` takes. `decoded` may also be a stream, to which `weights`, `device` and
+    `threads` apply. With `exact`, any difference that is not named in `ignore` raises `InputError`. `render` is a
+    picture to draw of both clouds, from the side that `view` names.
     """
     picture = Picture(Path(render), view) if render else None
     with (
@@ -78,6 +78,7 @@ def evaluate(
 def compare(
     reference: ChunkedCloud, decoded: ChunkedCloud, ignore: str | Iterable[str] = (), picture: Picture | None = None
 ) -> Quality:
+    """As `evaluate`, for clouds that are open already."""
     pair = Pair(reference, decoded)
     ignored = _ignored_names(ignore, pair)
     changes = find_changes(pair, ignored)
