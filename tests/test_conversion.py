@@ -272,6 +272,11 @@ def test_a_portable_pcd_keeps_its_grid_and_moves_its_viewpoint():
 def test_portable_las_takes_any_positions_and_has_visible_colour():
     las = laspy.read(written(PointCloud.from_arrays(UTM, LEVELS), format="laz", portable=True))
     np.testing.assert_allclose(las.xyz, UTM, rtol=0, atol=1e-6)
+    data, notes = written_with_notes(
+        PointCloud.from_arrays(np.vstack([GRID, [0, np.nan, 0]])), format="las", portable=True
+    )
+    np.testing.assert_array_equal(laspy.read(data).xyz, GRID)
+    assert "left out" in notes
     dark = read(FAULTS / "colour_8_bit_in_16.las")
     las = laspy.read(written(dark, portable=True))
     np.testing.assert_array_equal(stacked(las, "red green blue"), dark.rgb * 256)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import laspy
+import lazrs
 import numpy as np
 import pytest
 from file_helpers import FAULTS, assert_same, las_file, records_by_laszip, written, written_with_notes
@@ -120,6 +121,27 @@ def test_laz_comes_back_as_laszip_reads_it(name, tmp_path):
 def test_legacy_wave_packets_that_lazrs_wrote_are_read(point_format):
     data = las_file(point_format, compress=True, backend=laspy.LazBackend.Lazrs)
     assert_same(read(data).points, read(las_file(point_format)).points)
+
+
+def test_the_empty_tables_that_liblas_appends_are_accounted_for():
+    data = whole = las_file(3, compress=True)
+    for _ in range(2):
+        data += struct.pack("<qII", len(data) + 8, 0, 0)
+    assert_same(read(data).points, read(whole).points)
+
+
+@pytest.mark.parametrize("point_format", [3, 7])
+@pytest.mark.parametrize("mark", [2**32 - 1, 0])
+def test_chunks_of_varying_size(point_format, mark):
+    las = laspy.create(point_format=point_format)
+    las.X = np.arange(100)
+    las.write(file := io.BytesIO(), do_compress=True, laz_backend=laspy.LazBackend.Lazrs)
+    file.truncate(file.seek(points_offset(file.getvalue())))
+    compressor = lazrs.LasZipCompressor(file, lazrs.LazVlr.new_for_compression(point_format, 0, True))
+    compressor.compress_chunks([part.tobytes() for part in np.split(las.points.array, [1, 30])])
+    compressor.done()
+    chunk_points_at = file.getvalue().index(b"laszip encoded") + 64
+    assert_same(read(patched(file.getvalue(), chunk_points_at, "<I", mark)).points, las.points.array)
 
 
 def unfinished(data, how):

@@ -21,6 +21,8 @@ def clouds_in(folder: Path) -> dict[str, Path]:
 def decoded_file(folder: Path, relative: Path, reference: Path) -> Path:
     """The file of the reference's relative name, or else its stream, which may also lie beside the reference."""
     cloud, stream = folder / relative, folder / f"{relative}{STREAM_SUFFIX}"
+    if not cloud.exists():  # COPC is decoded under a plain name
+        cloud = cloud.with_name(formats.writable_name(cloud.name))
     has_own_cloud = cloud.exists() and cloud.parent.resolve() != reference.parent.resolve()
     return regular_file(stream if stream.exists() and not has_own_cloud else cloud)
 

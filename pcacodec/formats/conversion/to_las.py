@@ -49,7 +49,11 @@ class Placement(NamedTuple):
 def to_las(values: Values, comments: list[bytes], portable: bool) -> tuple[ChunkedCloud, list[str]]:
     """The records of a cloud in plain form, and notes on what changed."""
     roles = values.roles
-    grids, notes = _find_grids(values, portable)
+    notes = []
+    if portable and not values.all(roles.position, np.isfinite):
+        values = values.only(lambda points: np.all([np.isfinite(points[name]) for name in roles.position], axis=0))
+        notes.append("points without a finite position are left out, as LAS cannot hold them")
+    grids, grid_notes = _find_grids(values, portable)
     point_format = laspy.PointFormat(_point_format(values))
     placement = _place_properties(values, point_format)
     casts = placement.casts | colour.for_las(values, portable)
@@ -74,7 +78,7 @@ def to_las(values: Values, comments: list[bytes], portable: bool) -> tuple[Chunk
         return points
 
     cloud = replace(plain, dtype=dtype, chunks=map(convert, plain.chunks), source=Source("las", header.to_metadata()))
-    return cloud, notes + casts.notes
+    return cloud, notes + grid_notes + casts.notes
 
 
 def _point_format(values: Values) -> int:
@@ -89,7 +93,9 @@ def _find_grids(values: Values, portable: bool) -> tuple[list[Grid], list[str]]:
     for name in values.roles.position:
         low, high = values.range([name])
         if not np.isfinite([low, high]).all():
-            raise OutputError(f"LAS cannot hold the NaN or infinite values of {name}; PLY and PCD can")
+            raise OutputError(
+                f"LAS cannot hold the NaN or infinite values of {name}: write PLY or PCD, or pass `portable`"
+            )
         decimal, binary = _covering(DECIMAL_SCALES, low, high), _covering(BINARY_SCALES, low, high)
         lies_on = partial(_lies_on, largest=max(-low, high))
         grid = next((grid for grid in decimal + binary if values.all([name], partial(lies_on, grid))), None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -43,6 +43,11 @@ class Values:
         """The values of these properties, a piece at a time."""
         names = list(names)
         return (chunk[name] for chunk in self._spooled().chunks for name in names)
+
+    def only(self, is_wanted: Callable[[np.ndarray], np.ndarray]) -> "Values":
+        """The values of some of the points."""
+        some = rows.mapped(self.cloud, lambda points: points[is_wanted(points)])
+        return Values(replace(some, count=None), self._cleanup)
 
     def _spooled(self) -> ChunkedCloud:
         if not self._is_spooled:

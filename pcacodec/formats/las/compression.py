@@ -62,6 +62,10 @@ class Settings(NamedTuple):
         return SETTINGS.pack(*fields, len(self.items)) + b"".join(ITEM.pack(*item) for item in self.items)
 
     @property
+    def has_variable_chunks(self) -> bool:
+        return self.chunk_points in (VARIABLE_CHUNKS, 0)  # LAStools writes 0 in COPC
+
+    @property
     def point_layout(self) -> list[tuple[int, int]]:
         return [(item.type, item.size) for item in self.items]
 

@@ -75,7 +75,7 @@ def locate_chunks(file: BinaryIO, header: Header, settings: Settings, limit: int
             end = limit  # what is left of a table that was cut off
     if offset_is_at_end and end + TABLE_OFFSET.size <= limit:
         end += TABLE_OFFSET.size
-    return _checked(chunks, header), end
+    return _checked(chunks, header), _after_empty_tables(file, end, limit)
 
 
 def read_points(file: BinaryIO, header: Header, settings: Settings, chunks: list[Chunk]) -> Iterator[np.ndarray]:
@@ -128,7 +128,7 @@ def _read_table(file: BinaryIO, header: Header, settings: Settings, at: int, lim
     if not count:
         return _Table([], at + TABLE_HEAD.size)
     _check_coder_start(data[TABLE_HEAD.size :])
-    variable = settings.chunk_points == VARIABLE_CHUNKS
+    variable = settings.has_variable_chunks
     try:
         entries = lazrs.read_chunk_table_only(io.BytesIO(data), _table_kind(variable))
     except lazrs.LazrsError:
@@ -163,7 +163,7 @@ def _listed_chunks(
         if size > header.row_bytes:  # else it lacks even a first point: some writers end with an empty chunk
             if settings.compressor == LAYERED:
                 chunk = _layered_chunk(file, header, settings, at, at + size)
-            elif settings.chunk_points == VARIABLE_CHUNKS:
+            elif settings.has_variable_chunks:
                 chunk = Chunk(at, size, points)
             else:
                 chunk = Chunk(at, size, min(left, settings.chunk_points))
@@ -178,7 +178,7 @@ def _listed_chunks(
 
 def _scanned_chunks(file: BinaryIO, header: Header, settings: Settings, limit: int) -> list[Chunk]:
     """Without a table, each chunk is found where the one before it ends."""
-    if settings.compressor != LAYERED and settings.chunk_points in (0, VARIABLE_CHUNKS):
+    if settings.compressor != LAYERED and settings.has_variable_chunks:
         raise damaged("its chunks vary in size, and their table is missing")
     at, left = header.points_at + TABLE_OFFSET.size, header.count
     chunks = []
@@ -192,6 +192,16 @@ def _scanned_chunks(file: BinaryIO, header: Header, settings: Settings, limit: i
         chunks.append(chunk)
         at, left = at + chunk.size, left - chunk.points
     return chunks
+
+
+def _after_empty_tables(file: BinaryIO, at: int, limit: int) -> int:
+    """libLAS closes its compressor several times. Each further time leaves an offset and a table without chunks."""
+    size = TABLE_OFFSET.size + TABLE_HEAD.size
+    for start in range(at, min(limit - size + 1, at + rows.MAX_PADDING), size):
+        if rows.read_at(file, start, size) != TABLE_OFFSET.pack(start + TABLE_OFFSET.size) + TABLE_HEAD.pack(0, 0):
+            break
+        at = start + size
+    return at
 
 
 def _layered_chunk(file: BinaryIO, header: Header, settings: Settings, at: int, limit: int) -> Chunk:
