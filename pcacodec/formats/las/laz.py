@@ -61,7 +61,7 @@ def locate_chunks(file: BinaryIO, header: Header, settings: Settings, limit: int
     first = header.points_at + TABLE_OFFSET.size
     if first > limit:
         raise InputError("the file ends early, before its compressed points")
-    table_at, offset_is_at_end = _table_offset(file, header, limit)
+    table_at = _table_offset(file, header, limit)
     table = None if table_at is None else _read_table(file, header, settings, table_at, limit)
     if table_at is not None and table is not None:
         chunks = _listed_chunks(file, header, settings, table.entries, table_at)
@@ -73,8 +73,6 @@ def locate_chunks(file: BinaryIO, header: Header, settings: Settings, limit: int
             end = unannounced.end
         elif end == table_at and limit - end <= _largest_table(len(chunks)):
             end = limit  # what is left of a table that was cut off
-    if offset_is_at_end and end + TABLE_OFFSET.size <= limit:
-        end += TABLE_OFFSET.size
     return _checked(chunks, header), _after_empty_tables(file, end, limit)
 
 
@@ -104,17 +102,17 @@ class _Table(NamedTuple):
     end: int
 
 
-def _table_offset(file: BinaryIO, header: Header, limit: int) -> tuple[int | None, bool]:
-    """Where the table begins, or None if the writer stopped before saying so; and whether the file's end says it."""
+def _table_offset(file: BinaryIO, header: Header, limit: int) -> int | None:
+    """Where the table begins, or None if the writer stopped before saying so."""
     first = header.points_at + TABLE_OFFSET.size
     (table_at,) = TABLE_OFFSET.unpack(rows.read_at(file, header.points_at, TABLE_OFFSET.size))
     if table_at == OFFSET_AT_END:
         file.seek(-TABLE_OFFSET.size, io.SEEK_END)
         (table_at,) = TABLE_OFFSET.unpack(file.read())
-        return (table_at, True) if first <= table_at <= limit - TABLE_HEAD.size else (None, False)
+        return table_at if first <= table_at <= limit - TABLE_HEAD.size else None
     if table_at > limit:
         raise InputError("the file ends early, or is damaged: the LAZ chunk table is not there")
-    return (table_at if table_at >= first else None), False
+    return table_at if table_at >= first else None
 
 
 def _read_table(file: BinaryIO, header: Header, settings: Settings, at: int, limit: int) -> _Table | None:
@@ -125,16 +123,17 @@ def _read_table(file: BinaryIO, header: Header, settings: Settings, at: int, lim
     if version != 0 or count > (at - header.points_at) // header.row_bytes + 1:
         return None
     data = rows.read_at(file, at, min(limit - at, _largest_table(count)))
-    if not count:
-        return _Table([], at + TABLE_HEAD.size)
-    _check_coder_start(data[TABLE_HEAD.size :])
+    if count:
+        _check_coder_start(data[TABLE_HEAD.size :])
     variable = settings.has_variable_chunks
     try:
-        entries = lazrs.read_chunk_table_only(io.BytesIO(data), _table_kind(variable))
+        entries = lazrs.read_chunk_table_only(io.BytesIO(data), _table_kind(variable)) if count else []
     except lazrs.LazrsError:
         return None
-    # Coding the entries again tells how long the table is.
-    return _Table(entries, at + len(_table_bytes(entries, variable)))
+    size = len(_table_bytes(entries, variable))  # coding the entries again tells how long the table is
+    if data.startswith(TABLE_OFFSET.pack(at), size):  # see OFFSET_AT_END
+        size += TABLE_OFFSET.size
+    return _Table(entries, at + size)
 
 
 def _table_bytes(entries: list[tuple[int, int]], variable: bool) -> bytes:
@@ -144,7 +143,7 @@ def _table_bytes(entries: list[tuple[int, int]], variable: bool) -> bytes:
 
 
 def _largest_table(chunks: int) -> int:
-    return TABLE_HEAD.size + CODER_START_BYTES + chunks * MAX_ENTRY_BYTES
+    return TABLE_HEAD.size + CODER_START_BYTES + chunks * MAX_ENTRY_BYTES + TABLE_OFFSET.size
 
 
 def _table_kind(variable: bool) -> lazrs.LazVlr:
