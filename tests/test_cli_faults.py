@@ -59,7 +59,7 @@ def test_a_truncated_cloud():
     [
         (lambda data: data[:-9], "truncated"),
         (lambda data: data[:-9] + bytes([data[-9] ^ 4]) + data[-8:], "damaged"),
-        (lambda data: data[:4] + bytes([data[4] + 1]) + data[5:], "version 2"),
+        (lambda data: data[:4] + bytes([data[4] + 1]) + data[5:], "a newer pcacodec"),
     ],
 )
 def test_a_spoilt_stream(spoil, words):

@@ -36,7 +36,7 @@ def verbosity(command: Command) -> Command:
 
 def _count_threads(_context: click.Context, _option: click.Parameter, count: int) -> int:
     if count:
-        os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(count)  # for torch, and for LAZ
+        os.environ["OMP_NUM_THREADS"] = str(count)  # for torch
     return count or available_cores()
 
 

@@ -61,8 +61,8 @@ class ProcessPool(ThreadPoolExecutor):
             process.terminate()
         self.shutdown(cancel_futures=True)
         for process in self._processes:
-            process.wait()
             _close_pipes(process)
+            process.wait()
 
     def _start(self, start: "Callable[[], _Process]") -> "_Process":
         with self._lock:
@@ -96,7 +96,14 @@ class _ForkedProcess:
     def __init__(self) -> None:
         child_reads, parent_writes = os.pipe()
         parent_reads, child_writes = os.pipe()
-        self.pid = os.fork()
+        # Python would lose a signal that reached the child before it had set its own handlers.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self.pid = os.fork()
+            if self.pid == 0:
+                _heed_only_sigterm()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if self.pid == 0:
             _serve(child_reads, child_writes)
         os.close(child_reads)
@@ -137,17 +144,22 @@ def _close_pipes(process: _Process) -> None:
 
 
 def serve_stdin() -> NoReturn:
+    _heed_only_sigterm()
     tune_for_coding()
     results = os.dup(sys.stdout.fileno())
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # nothing that a library prints may join the results
     _serve(sys.stdin.fileno(), results)
 
 
+def _heed_only_sigterm() -> None:
+    """The parent hears Ctrl-C too, and passes it on as SIGTERM."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+
+
 def _serve(task_pipe: int, result_pipe: int) -> NoReturn:
     """Runs tasks until the pipe closes or a signal stops it. It never returns into the code of a forked parent."""
     try:
-        for number in STOP_SIGNALS:  # the parent hears Ctrl-C too, and passes it on as SIGTERM
-            signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
         threading.Thread(target=_stop_with_parent, args=(os.getppid(),), daemon=True).start()
         with open(task_pipe, "rb") as tasks, open(result_pipe, "wb") as results:
             while tasks.peek():

@@ -28,6 +28,7 @@ FAILED_IN_ORDER = 99  # the child's own status 1, told apart from OpenBLAS's
 
 def supervise(program: Callable[[], int]) -> int:
     """The exit status of `program`, run in a child process. Raises MemoryError if the child ran out of memory."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, there would be no status to wait for
     with open(os.memfd_create("complaints"), "rb") as complaints:
         child = os.fork()
         if child == 0:
