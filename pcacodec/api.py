@@ -25,6 +25,7 @@ from pcacodec.pipeline.spool import Scratch
 from pcacodec.pipeline.survey import input_checksum
 from pcacodec.stream.container import MAGIC, StreamReader
 from pcacodec.summary import Info, Summary
+from pcacodec.system.floats import standard_floats
 from pcacodec.system.inputs import seekable_input
 from pcacodec.system.output import Target, atomic_output, check_output, is_file_path
 from pcacodec.system.workers import Progress, Workers
@@ -32,7 +33,7 @@ from pcacodec.system.workers import Progress, Workers
 Cloud = PointCloud | np.ndarray | Origin  # an array is structured, or (n, 3) positions
 
 
-@np.errstate(all="ignore")
+@standard_floats()
 def encode(cloud: Cloud, *, threads: int | None = None, **options: Any) -> bytes:
     """The stream for a cloud. `options` are the fields of `Options`."""
     chosen, stream = Options(**options), io.BytesIO()
@@ -41,7 +42,7 @@ def encode(cloud: Cloud, *, threads: int | None = None, **options: Any) -> bytes
     return stream.getvalue()
 
 
-@np.errstate(all="ignore")
+@standard_floats()
 def decode(
     data: Origin,
     *,
@@ -67,7 +68,7 @@ def decode(
         return cloud.join()
 
 
-@np.errstate(all="ignore")
+@standard_floats()
 def encode_file(
     source: Cloud,
     target: Target,
@@ -85,7 +86,7 @@ def encode_file(
         return encode_stream(cloud, file, chosen, workers, _scratch(target, executor), progress or _unwatched)
 
 
-@np.errstate(all="ignore")
+@standard_floats()
 def decode_file(
     source: Origin,
     target: Target,
@@ -135,7 +136,7 @@ def info(stream: Origin, *, check: bool = True) -> Info:
         return describe(reader)
 
 
-@np.errstate(all="ignore")
+@standard_floats()
 def came_from(stream: Origin, source: Cloud, **options: Any) -> bool:
     """Whether the stream was made from this file's cloud, with these options and weights. Nothing is coded."""
     chosen = Options(**options)

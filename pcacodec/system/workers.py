@@ -10,9 +10,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-import numpy as np
-
 from pcacodec.errors import OptionError
+from pcacodec.system.floats import standard_floats
 
 Result = TypeVar("Result")
 Task = TypeVar("Task", bound=Callable[[], Any])
@@ -61,7 +60,7 @@ class Workers:
         # Half as many again keep the threads busy behind a slow task. More would only take memory.
         most_pending = self.threads + self.threads // 2
         for task in tasks:
-            self.pending.append(self.executor.submit(partial(_without_float_warnings, task)))
+            self.pending.append(self.executor.submit(partial(_with_standard_floats, task)))
             if len(self.pending) > most_pending:
                 yield self.pending.popleft().result()
         while self.pending:
@@ -73,7 +72,7 @@ def in_background(task: Callable[[], Result], spare_thread: bool) -> Callable[[]
     if not spare_thread:
         return task
     pool = ThreadPoolExecutor(1)
-    future = pool.submit(_without_float_warnings, task)
+    future = pool.submit(_with_standard_floats, task)
     pool.shutdown(wait=False)
     return future.result
 
@@ -95,7 +94,7 @@ def as_finished(executor: Executor, tasks: Iterable[Task], window: int) -> Gener
             future.cancel()
 
 
-def _without_float_warnings(task: Callable[[], Result]) -> Result:
-    """NaN, infinity and overflow are ordinary data to the codec, and each thread has its own warning state."""
-    with np.errstate(all="ignore"):
+def _with_standard_floats(task: Callable[[], Result]) -> Result:
+    """Each thread has its own rules for floats."""
+    with standard_floats():
         return task()
