@@ -22,8 +22,8 @@ SHARED_MODULE = "pcacodec._cython_shared"
 # These kernels are compiled once for each build that the target has. pcacodec/core/cpu.py picks one at import.
 VECTOR_KERNELS = {
     "pcacodec.core.network",
-    "pcacodec.colour.multiscale.predictor",
-    "pcacodec.colour.multiscale.smoothing",
+    "pcacodec.colour.multiscale.inputs",
+    "pcacodec.training.replay",
 }
 
 if sys.platform == "win32":

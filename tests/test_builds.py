@@ -13,7 +13,7 @@ from pcacodec.core import cpu
 TESTS = Path(__file__).parent
 BUILDS = {"plain", "ssse3", "avx2", "avx512", "neon"}
 LIST_LOADED_BUILDS = """
-import sys, pathlib, pcacodec.colour.multiscale, pcacodec.geometry.occupancy, pcacodec.training.recipes
+import sys, pathlib, pcacodec.colour.multiscale, pcacodec.geometry.occupancy, pcacodec.training.recording
 from pcacodec.core import cpu
 modules = [module for name, module in sys.modules.items() if name.startswith("pcacodec.")]
 print(cpu.BUILD, *{pathlib.Path(module.__file__).parent.name for module in modules})

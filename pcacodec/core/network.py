@@ -1,18 +1,17 @@
 # cython: language_level=3, infer_types=True
 # mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
 # ruff: noqa: F821
-"""A small ReLU network in 16-bit integers, which can learn as it runs.
+"""A small ReLU network in 16-bit integers that learns as it codes. docs/format/network.md specifies it.
 
-Each layer takes a list of the rows that have a value, so absent neighbours and idle units cost nothing. Weights have 13
-fraction bits, values and gradients 12, and sums 10. Every product is rounded by itself and sums wrap, so the result
-is the same in any order, with any vector width.
+Each layer works from a list of its active inputs, so absent neighbours and idle units cost nothing. Every product is
+rounded by itself and sums wrap, so the result is the same in any order and with any vector width.
 
-A model is a subclass: it lists the inputs, calls `forward`, reads `out`, and keeps in its `lesson` what
-`differentiate` needs to turn `out` into a gradient. The same gradient adapts the network while it codes and, replayed
-from records, trains it.
+A model is a subclass. It lists the inputs in `first`, calls `forward`, and reads `outputs`. Once it has coded a value
+it may call `learn`, for which it implements `differentiate`.
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import cython
 import numpy as np
@@ -21,7 +20,7 @@ from cython.cimports.pcacodec.core.vector import (
     LANES,
     Shorts,
     add,
-    dot_product,
+    add_products,
     load,
     minimum,
     multiply,
@@ -29,227 +28,231 @@ from cython.cimports.pcacodec.core.vector import (
     shift_left,
     shift_right,
     splat,
+    splat_int,
     store,
+    sum_lanes,
 )
 
+from pcacodec.core.tables import BIT_COUNTS, SET_BITS, aligned_empty
 from pcacodec.errors import WeightsError
 
-# For each byte, the places of its set bits first.
-_BYTES = np.arange(256)[:, None] >> np.arange(8) & 1
-SET_BITS = cython.declare(cython.ushort[2048], np.argsort(1 - _BYTES, 1, "stable").ravel().tolist())
-BIT_COUNTS = cython.declare(cython.uchar[256], _BYTES.sum(1).tolist())
+_SET_BITS = cython.declare(cython.ushort[2048], SET_BITS.ravel().tolist())
+_BIT_COUNTS = cython.declare(cython.uchar[256], BIT_COUNTS.tolist())
 
 
 @cython.cclass
 class Network:
-    def load(self, tensors: Mapping, name: str, inputs: int, outputs: int) -> None:
-        """Takes a private copy of NAME.0, NAME.1, ...: int16 matrices whose last row is the bias.
-
-        NAME.learning holds the lessons after which the rates have halved, the lessons after which every other one is
-        skipped, and each layer's learning rate in units of 2**-20.
-        """
+    def __init__(self, tensors: Mapping, name: str, inputs: int, outputs: int) -> None:
+        """Takes a private copy of the layers NAME.0, NAME.1, ..., and reads how they learn from NAME.learning."""
+        learning = tensors[f"{name}.learning"]
         matrices = [tensors[f"{name}.{k}"] for k in range(MAX_LAYERS) if f"{name}.{k}" in tensors]
-        widths = [matrix[:1].size for matrix in matrices]
-        shapes = [(rows + 1, width) for rows, width in zip([inputs, *widths], widths, strict=False)]
-        fits = [matrix.shape for matrix in matrices] == shapes and widths[::-1][:1] == [outputs]
-        if not fits or any(width & 31 or not 0 < width <= MAX_WIDTH for width in widths):
+        if not _layers_fit(matrices, learning, inputs, outputs):
             raise WeightsError(f"the weights do not fit the {name} network")
-        self.depth, self.storage = len(matrices), [_aligned(matrix) for matrix in matrices]
-        self.slowing, self.budget, *rates = tensors[f"{name}.learning"]
-        for k, matrix in enumerate(self.storage):
-            self.layers[k].rate = rates[k]
-            view: cython.short[:, ::1] = matrix
-            self.layers[k].weights = cython.address(view[0, 0])
-            self.layers[k].bias, self.layers[k].width = view.shape[0] - 1, view.shape[1]
+        self.rate_half_life, self.share_half_life, *learning_rates = learning
+        self.weights, self.layer_memory = [], []
+        for matrix, learning_rate in zip(matrices, learning_rates, strict=False):
+            self.weights.append(aligned_empty(matrix.nbytes).view(np.int16).reshape(matrix.shape))
+            self.weights[self.depth][:] = matrix
+            self.layer_memory.append(aligned_empty(cython.sizeof(Layer)))
+            weights: cython.short[:, ::1] = self.weights[self.depth]
+            memory: cython.uchar[::1] = self.layer_memory[self.depth]
+            layer = cython.cast(cython.pointer(Layer), cython.address(memory[0]))
+            memset(layer, 0, cython.sizeof(Layer))
+            layer.weights, layer.learning_rate = cython.address(weights[0, 0]), learning_rate
+            layer.inputs, layer.width = weights.shape[0] - 1, weights.shape[1]
+            layer.values[layer.inputs] = ONE  # the bias's input
+            self.layers[self.depth] = layer
+            self.depth += 1
+        self.first = self.layers[0]
+        self.outputs, self.gradient = self.layers[self.depth - 1].outputs, self.layers[self.depth - 1].gradient
 
     def forward(self) -> cython.void:
-        """Fills `out` from the first layer's rows, values and count."""
-        k: cython.int
-        j: cython.int
-        for k in range(self.depth):
-            layer: cython.pointer(Layer) = cython.address(self.layers[k])
-            if k:
-                rectify(self.out, layer)
-            layer.rows[layer.count], layer.values[layer.bias] = layer.bias, ONE
-            for j in range(0, layer.width - 32, 64):
-                weighted_sum(layer, j, 64, self.out)
-            if layer.width % 64:
-                weighted_sum(layer, layer.width - 32, 32, self.out)
+        """Computes all the outputs from the inputs in `first`."""
+        self.forward_to_last_layer()
+        self.compute_outputs(0, self.layers[self.depth - 1].width)
+
+    def forward_to_last_layer(self) -> cython.void:
+        """The first half of `forward`, for a model that then asks for only some of the outputs."""
+        self.first.rows[self.first.active] = self.first.inputs
+        for k in range(self.depth - 1):
+            run_layer(self.layers[k], 0, self.layers[k].width)
+            rectify(self.layers[k].outputs, self.layers[k + 1])
+
+    def compute_outputs(self, first_column: cython.int, columns: cython.int) -> cython.void:
+        """The second half of `forward`, for whole groups of columns."""
+        run_layer(self.layers[self.depth - 1], first_column, columns)
+
+    def learning_share(self) -> cython.float:
+        """The share of the samples to learn from. It falls, since late ones take as long and teach less."""
+        return self.share_half_life / (self.share_half_life + self.updates + 1)
+
+    def pick(self, importance: cython.float) -> cython.float:
+        """Importance sampling without random numbers: a sample is picked whenever the importances add up to one.
+
+        Returns 0 if this one is passed over, and otherwise the number of samples that it stands for.
+        """
+        probability: cython.float = min(importance, 1)
+        self.importance_left_over += probability
+        if self.importance_left_over < 1:
+            return 0
+        self.importance_left_over -= 1
+        return 1 / probability
 
     def differentiate(self) -> cython.void:
-        """Fills `gradient` with the direction in which `out` would better fit the lesson."""
+        """A model fills `gradient` from `outputs` and from the sample that it has coded."""
 
-    def share(self) -> cython.float:
-        """The part of the lessons to learn from. It falls, since late ones cost as much and teach less."""
-        return 1 if self.recording else self.budget / (self.budget + self.learnt + 1)
-
-    def learn(self, emphasis: cython.float) -> cython.void:
-        """One step of gradient descent on the lesson, after `forward`."""
+    def backpropagate(self) -> cython.void:
+        """Fills every layer's gradient, after `forward`."""
         self.differentiate()
-        self.backward(emphasis * (0.125 + 0.875 * self.slowing / (self.slowing + 2.33 * self.learnt + 1)))
-        self.learnt += 1
+        for k in range(self.depth - 1, 0, -1):
+            backpropagate_layer(self.layers[k], self.layers[k - 1].gradient)
 
-    def backward(self, weight: cython.float) -> cython.void:
-        """Sends `gradient` down the layers, times `weight`: into the weights or, in a replay, into the totals."""
-        below = cython.declare(cython.short[MAX_WIDTH])
-        here = cython.declare(cython.short[MAX_WIDTH])
-        k: cython.int
-        memcpy(below, self.gradient, cython.sizeof(below))
+    def learn(self) -> cython.void:
+        """One step of gradient descent, after `forward`. The learning rates decay to an eighth."""
+        rate_scale: cython.float = 0.125 + 0.875 * self.rate_half_life / (self.rate_half_life + 2.33 * self.updates + 1)
+        self.backpropagate()
         for k in range(self.depth - 1, -1, -1):
-            layer: cython.pointer(Layer) = cython.address(self.layers[k])
-            memcpy(here, below, 2 * layer.width)
-            memset(below, 0, 2 * layer.bias if k else 0)
-            descend(layer, layer.width, here, below, k > 0, weight, self.dither)
-            self.dither = self.dither * 1664525 + 1013904223
+            update_layer(self.layers[k], rate_scale, self.dither)
+            self.dither = self.dither * cython.cast(cython.uint, 1664525) + cython.cast(cython.uint, 1013904223)
+        self.updates += 1
 
-    def sample(self, importance: cython.float) -> cython.float:
-        """Picks evenly among calls, in proportion to their importance. Returns 0, or the weight of a picked one."""
-        self.owed += min(importance, 1)
-        if self.owed < 1:
-            return 0
-        self.owed -= 1
-        return 1 / min(importance, 1)
 
-    def record(self, weight: cython.float) -> cython.void:
-        """Keeps the weight, the inputs and the lesson for `replay`."""
-        if self.recorded == self.records.shape[0]:
-            return
-        at: cython.p_uchar = cython.address(self.records[self.recorded, 0])
-        size: cython.int = 2 * self.layers[0].count
-        memcpy(at, cython.address(weight), 4)
-        memcpy(at + 4, cython.address(self.layers[0].count), 4)
-        memcpy(at + 8, self.lesson, self.lesson_size)
-        memcpy(at + 8 + self.lesson_size, self.layers[0].rows, size)
-        values: cython.p_short = cython.cast(cython.p_short, at + 8 + self.lesson_size + size)
-        i: cython.int
-        for i in range(self.layers[0].count):
-            values[i] = self.layers[0].values[self.layers[0].rows[i]]
-        self.recorded += 1
+def _layers_fit(matrices: list[np.ndarray], learning: np.ndarray, inputs: int, outputs: int) -> bool:
+    """The kernels check no bounds, so all that a weights file claims is checked here."""
+    if not matrices or any(matrix.ndim != 2 or matrix.dtype != np.int16 for matrix in matrices):
+        return False
+    widths = [matrix.shape[1] for matrix in matrices]
+    shapes = [(rows + 1, width) for rows, width in pairwise([inputs, *widths])]
+    return bool(
+        [matrix.shape for matrix in matrices] == shapes
+        and widths[len(widths) - 1] == outputs
+        and all([width % GROUP == 0 and 0 < width <= MAX_WIDTH for width in widths])
+        and learning.ndim == 1
+        and len(learning) >= 2 + len(matrices)
+        and np.all((learning >= 0) & np.isfinite(learning))
+    )
 
-    def start_recording(self, capacity: int) -> np.ndarray:
-        """Stops adapting, and returns the byte rows that `record` will fill. Each starts with its float32 weight."""
-        records = np.empty((capacity, 8 + self.lesson_size + 4 * min(self.layers[0].bias, MAX_ACTIVE)), np.uint8)
-        self.records, self.recorded, self.recording = records, 0, True
-        return records
 
-    def replay(self, records: cython.uchar[:, ::1], picks: cython.longlong[::1]) -> list[np.ndarray]:
-        """The weighted sum of the picked records' descent directions, a matrix a layer."""
-        totals = [np.zeros(matrix.shape, np.float32) for matrix in self.storage]
-        for k, total in enumerate(totals):
-            view: cython.float[:, ::1] = total
-            self.layers[k].total = cython.address(view[0, 0])
-        weight = cython.declare(cython.float)
-        n: cython.Py_ssize_t
-        i: cython.int
-        with cython.nogil:
-            for n in range(picks.shape[0]):
-                at: cython.p_uchar = cython.address(records[picks[n], 0])
-                memcpy(cython.address(weight), at, 4)
-                memcpy(cython.address(self.layers[0].count), at + 4, 4)
-                size: cython.int = 2 * self.layers[0].count
-                memcpy(self.lesson, at + 8, self.lesson_size)
-                memcpy(self.layers[0].rows, at + 8 + self.lesson_size, size)
-                values: cython.p_short = cython.cast(cython.p_short, at + 8 + self.lesson_size + size)
-                for i in range(self.layers[0].count):
-                    self.layers[0].values[self.layers[0].rows[i]] = values[i]
-                self.forward()
-                self.differentiate()
-                self.backward(weight / ONE / ONE)
-        return totals
+def to_fixed(x: cython.float) -> cython.short:
+    """A float as an input or a gradient: rounded to 1 / ONE, and clamped to the range of an int16."""
+    lowest: cython.float = 1
+    highest: cython.float = 65535
+    offset: cython.float = 32768.5  # makes the number positive, so that dropping its fraction rounds it
+    return cython.cast(cython.int, min(max(x * ONE + offset, lowest), highest)) - 32768
+
+
+def all_to_fixed(source: cython.p_const_float, target: cython.p_short, count: cython.int) -> cython.void:
+    for i in range(count):
+        target[i] = to_fixed(source[i])
+
+
+def dot_product(a: cython.p_const_short, b: cython.p_const_short, count: cython.int) -> cython.int:
+    """The sum of `count` products, wrapped to 32 bits. `count` is a multiple of GROUP."""
+    sums = splat_int(0)
+    for j in range(count // LANES):
+        sums = add_products(sums, load(a + j * LANES), load(b + j * LANES))
+    return sum_lanes(sums)
+
+
+def run_layer(layer: cython.pointer(Layer), first_column: cython.int, columns: cython.int) -> cython.void:
+    """Computes some of a layer's outputs, two groups at a time: that many sums fit in any CPU's registers."""
+    for pair in range(columns // (2 * GROUP)):
+        sum_columns(layer, first_column + pair * 2 * GROUP, 2 * GROUP)
+    if columns % (2 * GROUP):
+        sum_columns(layer, first_column + columns - GROUP, GROUP)
 
 
 @cython.cfunc
-@cython.inline
+@cython.inline  # so that `columns` is a constant, and the sums stay in registers
 @cython.nogil
 @cython.exceptval(check=False)
-def rectify(sums: cython.p_short, layer: cython.pointer(Layer)) -> cython.void:
-    """Lists the positive sums as the layer's inputs, eight at a time by a table of their signs."""
-    rows = cython.declare(cython.ushort[8])
-    count: cython.Py_ssize_t = 0
-    first: cython.int
-    start: cython.ushort
-    for j in range(layer.bias // LANES):
-        first = j * LANES
-        vector = load(sums + first)
-        store(layer.values + first, shift_left(minimum(vector, splat(8191)), 2))
-        positive = positive_lanes(vector)
-        for byte in range(LANES // 8):
-            pattern = positive >> 8 * byte & 255
-            start = first + 8 * byte
-            for k in range(8):
-                rows[k] = SET_BITS[8 * pattern + k] + start
-            memcpy(layer.rows + count, rows, 16)
-            count += BIT_COUNTS[pattern]
-    layer.count = count
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def weighted_sum(
-    layer: cython.pointer(Layer), first: cython.int, columns: cython.int, out: cython.p_short
-) -> cython.void:
-    sums = cython.declare(Shorts[8])
+def sum_columns(layer: cython.pointer(Layer), first_column: cython.int, columns: cython.int) -> cython.void:
+    sums = cython.declare(Shorts[MAX_STRIP])
+    matrix = layer.weights + first_column
     width: cython.Py_ssize_t = layer.width
-    weights = layer.weights + first
     for j in range(columns // LANES):
         sums[j] = splat(0)
-    for i in range(layer.count + 1):
+    for i in range(layer.active + 1):
         row = layer.rows[i]
-        value = splat(layer.values[row])
+        weights, value = matrix + row * width, splat(layer.values[row])
         for j in range(columns // LANES):
-            sums[j] = add(sums[j], multiply(load(weights + row * width + j * LANES), value))
+            sums[j] = add(sums[j], multiply(load(weights + j * LANES), value))
     for j in range(columns // LANES):
-        store(out + first + j * LANES, sums[j])
+        store(layer.outputs + first_column + j * LANES, sums[j])
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def descend(
-    layer: cython.pointer(Layer),
-    width: cython.Py_ssize_t,
-    here: cython.p_short,
-    below: cython.p_short,
-    hidden: cython.bint,
-    weight: cython.float,
-    dither: cython.uint,
-) -> cython.void:
-    wide = cython.declare(cython.float[MAX_WIDTH])
-    i: cython.Py_ssize_t
-    j: cython.Py_ssize_t
-    for i in range(layer.count if hidden else 0):
-        row: cython.p_short = layer.weights + layer.rows[i] * width
-        total: cython.int = dot_product(row, here, width, 4096)
+def rectify(outputs: cython.p_const_short, layer: cython.pointer(Layer)) -> cython.void:
+    """ReLU: makes the positive `outputs` of the layer before the active inputs of `layer`."""
+    rows = cython.declare(cython.ushort[8])
+    active: cython.Py_ssize_t = 0
+    for group in range(layer.inputs // GROUP):
+        positive: cython.uint = 0
+        for j in range(GROUP // LANES):
+            first = group * GROUP + j * LANES
+            vector = load(outputs + first)
+            store(layer.values + first, shift_left(minimum(vector, splat(RELU_CEILING)), OUTPUT_TO_INPUT_SHIFT))
+            positive |= positive_lanes(vector) << j * LANES
+        # A branch on each sign would be mispredicted, so a table lists the positive ones among eight.
+        for byte in range(GROUP // 8):
+            signs = positive >> 8 * byte & 255
+            first_row: cython.ushort = group * GROUP + 8 * byte
+            for k in range(8):
+                rows[k] = first_row + _SET_BITS[8 * signs + k]
+            memcpy(layer.rows + active, rows, cython.sizeof(rows))
+            active += _BIT_COUNTS[signs]
+    layer.active, layer.rows[active] = active, layer.inputs
+
+
+def list_gradient_groups(layer: cython.pointer(Layer), groups: cython.p_int) -> cython.int:
+    """Lists the first column of each group whose gradient is not all zero, and returns how many there are."""
+    count: cython.int = 0
+    for group in range(layer.width // GROUP):
+        any_bits: cython.short = 0
+        for k in range(GROUP):
+            any_bits |= layer.gradient[group * GROUP + k]
+        groups[count] = group * GROUP
+        count += any_bits != 0
+    return count
+
+
+def backpropagate_layer(layer: cython.pointer(Layer), input_gradient: cython.p_short) -> cython.void:
+    groups = cython.declare(cython.int[8])
+    group_count = list_gradient_groups(layer, groups)
+    memset(input_gradient, 0, layer.inputs * cython.sizeof(cython.short))
+    for i in range(layer.active):
+        row = layer.rows[i]
+        weights = layer.weights + row * layer.width
+        sums = splat_int(0)
+        for g in range(group_count):
+            for j in range(GROUP // LANES):
+                column = groups[g] + j * LANES
+                sums = add_products(sums, load(weights + column), load(layer.gradient + column))
+        rounded: cython.uint = cython.cast(cython.uint, sum_lanes(sums)) + WEIGHT_ONE // 2  # unsigned, since it wraps
+        gradient: cython.int = cython.cast(cython.int, rounded) >> 13  # divided by WEIGHT_ONE
         # A unit at its ceiling is not pushed higher: that would change nothing, and so go on without end.
-        most: cython.int = 32767 * (layer.values[layer.rows[i]] < 4 * 8191)
-        below[layer.rows[i]] = min(max(total >> 13, -32767), most)
-    if layer.total:
-        for j in range(width):
-            wide[j] = here[j] * weight
-        for i in range(layer.count + 1):
-            sums: cython.p_float = layer.total + layer.rows[i] * width
-            scale: cython.float = layer.values[layer.rows[i]]
-            for j in range(width):
-                sums[j] += wide[j] * scale
-        return
-    rate: cython.int = cython.cast(cython.int, min(layer.rate * weight * 16, 32000))
-    for i in range(layer.count + 1):
-        row = layer.weights + layer.rows[i] * width
-        value: cython.short = min(max(layer.values[layer.rows[i]] * rate >> 12, -32000), 32000)
-        dither += 1640531527
-        noise: cython.short = dither >> 24  # most steps are below one unit, so they are rounded at random
-        for j in range(width // LANES):
-            change = shift_right(add(multiply(load(here + j * LANES), splat(value)), splat(noise)), 8)
-            store(row + j * LANES, add(load(row + j * LANES), change))
+        highest: cython.int = MAX_GRADIENT if layer.values[row] < RELU_CEILING << OUTPUT_TO_INPUT_SHIFT else 0
+        input_gradient[row] = min(max(gradient, -MAX_GRADIENT), highest)
 
 
-def _aligned(matrix: np.ndarray) -> np.ndarray:
-    """An int16 copy that starts on a cache line."""
-    room = np.empty(matrix.size + 32, np.int16)
-    start = (-room.__array_interface__["data"][0] & 63) // 2
-    copy = room[start : start + matrix.size].reshape(matrix.shape)
-    copy[:] = matrix
-    return copy
+def update_layer(layer: cython.pointer(Layer), rate_scale: cython.float, dither: cython.uint) -> cython.void:
+    """Adds rate * input * gradient to each weight of the active rows.
+
+    Most changes are less than one unit of a weight. So they are computed in 256ths of a unit, and rounded up or down
+    by a pseudo-random dither.
+    """
+    groups = cython.declare(cython.int[8])
+    group_count = list_gradient_groups(layer, groups)
+    rate = cython.cast(cython.int, min(layer.learning_rate * rate_scale * 16, MAX_STEP))
+    matrix, width, gradient = layer.weights, layer.width, layer.gradient
+    for i in range(layer.active + 1):
+        row = layer.rows[i]
+        weights = matrix + row * width
+        step = splat(min(max(layer.values[row] * rate >> 12, -MAX_STEP), MAX_STEP))  # the shift divides by ONE
+        dither += cython.cast(cython.uint, 1640531527)
+        rounding = splat(dither >> 24)
+        for g in range(group_count):
+            first_column = groups[g]
+            for j in range(GROUP // LANES):
+                column = first_column + j * LANES
+                change = shift_right(add(multiply(load(gradient + column), step), rounding), 8)
+                store(weights + column, add(load(weights + column), change))

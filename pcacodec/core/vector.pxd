@@ -5,7 +5,7 @@ cdef extern from "pcacodec/core/vector.h" nogil:
 
     ctypedef struct Shorts:  # LANES int16 numbers
         pass
-    enum: LANES  # 8, 16 or 32
+    enum: LANES  # 1, 8, 16 or 32
 
     Shorts load(const short* source) noexcept
     void store(short* target, Shorts a) noexcept
@@ -17,7 +17,11 @@ cdef extern from "pcacodec/core/vector.h" nogil:
     Shorts shift_right(Shorts a, int bits) noexcept  # keeps the sign
     unsigned int positive_lanes(Shorts a) noexcept  # bit i says whether lane i is above zero
 
-    # start + a[0] * b[0] + a[1] * b[1] + ..., wrapped to 32 bits. `count` is a multiple of LANES.
-    int dot_product(const short* a, const short* b, int count, int start) noexcept
+    ctypedef struct Ints:  # int32 sums, which wrap
+        pass
+
+    Ints splat_int(int x) noexcept
+    Ints add_products(Ints sums, Shorts a, Shorts b) noexcept  # adds each a * b to one of the sums
+    int sum_lanes(Ints sums) noexcept
 
     void prefetch(const void* address) noexcept  # asks for a cache line without waiting for it

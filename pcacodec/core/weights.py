@@ -1,6 +1,7 @@
 """Weights files, found by name and by the digest that a stream records."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
@@ -45,6 +46,14 @@ def load_weights(name: str, folder: Path | None = None, digest: bytes | None = N
 
 def digests_in(folder: Path) -> set[bytes]:
     return {_read(path, path.stat().st_mtime_ns).digest for path in Path(folder).glob("*.safetensors")}
+
+
+def read_settings(tensors: Mapping[str, np.ndarray], network: str, count: int) -> np.ndarray:
+    """The tensor NETWORK.settings, which must hold at least `count` numbers."""
+    settings = tensors[f"{network}.settings"]
+    if settings.ndim != 1 or len(settings) < count or not np.isfinite(settings).all():
+        raise WeightsError(f"the weights' settings do not fit the {network} network")
+    return settings
 
 
 @lru_cache(maxsize=16)

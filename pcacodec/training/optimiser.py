@@ -6,7 +6,12 @@ The networks' inputs are strongly correlated, and this undoes that, so it needs 
 import numpy as np
 
 LARGEST_SIDE = 300  # a longer side, such as a table of patterns, keeps its own basis
-REFRESH = 50  # steps between eigendecompositions
+REFRESH_STEPS = 50  # between eigendecompositions
+FIRST_REFRESH = 8
+COVARIANCE_STEPS = 4  # between updates of the covariances
+COVARIANCE_KEPT = 0.97
+MOMENTUM_RATE = 0.1
+VARIANCE_RATE = 0.01
 
 
 class Soap:
@@ -20,15 +25,15 @@ class Soap:
         self.bases = {side: np.eye(matrix.shape[side], dtype=np.float32) for side in self.sides}
 
     def step(self, direction: np.ndarray, rate: float, decay: float) -> None:
-        if self.steps % 4 == 0:
+        if self.steps % COVARIANCE_STEPS == 0:
             for side, covariance in self.covariances.items():
-                covariance *= 0.97
+                covariance *= COVARIANCE_KEPT
                 covariance += direction.T @ direction if side else direction @ direction.T
-        if self.steps % REFRESH == 8:
+        if self.steps % REFRESH_STEPS == FIRST_REFRESH:
             self._refresh()
         self.steps += 1
-        self.momentum += 0.1 * (direction - self.momentum)
-        self.variance += max(0.01, 1 / self.steps) * (np.square(self._rotate(direction)) - self.variance)
+        self.momentum += MOMENTUM_RATE * (direction - self.momentum)
+        self.variance += max(VARIANCE_RATE, 1 / self.steps) * (np.square(self._rotate(direction)) - self.variance)
         scaled = self._rotate(self.momentum) / np.sqrt(self.variance + (1e-6 * self.variance.mean() + 1e-20))
         self.matrix *= 1 - rate * decay
         self.matrix += rate * self._rotate(scaled, back=True)

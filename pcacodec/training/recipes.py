@@ -1,106 +1,143 @@
 """The networks in each weights file: their sizes, their settings, and how a cloud is run through them.
 
-docs/model.md explains the settings.
+The pages under docs/format/ say what each setting does.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.colour.multiscale import lossless, lossy, predictor, smoothing
-from pcacodec.colour.multiscale.models import code_lossless, code_lossy, step_at
+from pcacodec.colour.multiscale import lossless, lossy, post_filter
+from pcacodec.colour.multiscale.payload import code_lossless, step_at
+from pcacodec.colour.multiscale.predictor import network_sizes
+from pcacodec.colour.multiscale.search.quantiser import LossyEncoder
 from pcacodec.colour.yuv import to_yuv
 from pcacodec.core.bits import Bits
-from pcacodec.geometry import occupancy_kernel
+from pcacodec.geometry.occupancy import coder as occupancy
+from pcacodec.training.recording import RecordingLossless, RecordingLossy, RecordingOccupancy, RecordingPostFilter
 from pcacodec.training.synthesis import recolour
-from pcacodec.training.trainer import Cloud, Recipe, Tensors
+from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors
 
-Numbers = tuple[float, ...]
+RD_LAMBDA = 0.085  # the squared steps of error that a nat is worth
+QUIET_VARIANCE = 0.02  # in squared steps: a coefficient that is expected to vary less stays out of the trellis
 
 
-def split_recipe(
+class Learning(NamedTuple):
+    """How a network learns while it codes."""
+
+    rate_half_life: float
+    share_half_life: float
+    rates: tuple[float, ...]  # by layer
+
+    def numbers(self) -> tuple[float, ...]:
+        return self.rate_half_life, self.share_half_life, *self.rates
+
+
+def lossy_recipe(
     widths: tuple[int, ...],
+    learning: Learning,
+    *,
     reach: int,
     states: int,
-    learning: Numbers,
     rounds: int,
-    cascade: float = 0.055,
-    trials: Numbers = (),
-) -> Recipe:
-    inputs, outputs = predictor.layout(reach, lossy.HEADS)
-    settings = (reach, 0.085, cascade, 0.02, states, *trials)
-    return Recipe("split", lossy.LossyNetwork, _run_split, (inputs, *widths, outputs), settings, learning, rounds)
+    step_exponent: float = 0.055,
+    trials: tuple[float, ...] = (),
+) -> NetworkRecipe:
+    inputs, outputs = network_sizes(reach, lossy.HEADS)
+    sizes, settings = (inputs, *widths, outputs), (reach, RD_LAMBDA, step_exponent, QUIET_VARIANCE, states, *trials)
+    return NetworkRecipe("split", RecordingLossy, _run_lossy, sizes, settings, learning.numbers(), rounds)
 
 
-def smoothing_recipe(widths: tuple[int, ...], reach: int, rounds: int) -> Recipe:
-    sizes, learning = (smoothing.INPUTS, *widths, smoothing.OUTPUTS), (0,) * (len(widths) + 3)
-    return Recipe("smoothing", smoothing.SmoothingNetwork, _run_smoothing, sizes, (reach,), learning, rounds)
+def post_filter_recipe(widths: tuple[int, ...], *, reach: int, rounds: int) -> NetworkRecipe:
+    sizes = (post_filter.INPUTS, *widths, post_filter.OUTPUTS)
+    never = Learning(0, 0, (0,) * (len(widths) + 1))
+    return NetworkRecipe("smoothing", RecordingPostFilter, _run_post_filter, sizes, (reach,), never.numbers(), rounds)
 
 
-def exact_recipe(widths: tuple[int, ...], reach: int, learning: Numbers, rounds: int) -> Recipe:
-    inputs, outputs = predictor.layout(reach, lossless.HEADS)
-    return Recipe("exact", lossless.LosslessNetwork, _run_exact, (inputs, *widths, outputs), (reach,), learning, rounds)
+def lossless_recipe(widths: tuple[int, ...], learning: Learning, *, reach: int, rounds: int) -> NetworkRecipe:
+    inputs, outputs = network_sizes(reach, lossless.HEADS)
+    sizes = (inputs, *widths, outputs)
+    return NetworkRecipe("exact", RecordingLossless, _run_lossless, sizes, (reach,), learning.numbers(), rounds)
 
 
-def occupancy_recipe(width: int, settings: Numbers, learning: Numbers, rounds: int) -> Recipe:
-    network, sizes = occupancy_kernel.OccupancyNetwork, (occupancy_kernel.INPUTS, width, occupancy_kernel.OUTPUTS)
-    return Recipe(
-        "occupancy", network, _run_occupancy, sizes, settings, learning, rounds, batch=4096, rate=3e-3, decay=0.2
-    )
+def occupancy_recipe(
+    width: int, *, share_half_life: float, full_error: float, ring_below: int, sparse_share: float, rounds: int
+) -> NetworkRecipe:
+    sizes, settings = (occupancy.INPUTS, width, occupancy.OUTPUTS), (full_error, ring_below, sparse_share)
+    learning = Learning(1e5, share_half_life, (1600, 600))
+    recipe = NetworkRecipe("occupancy", RecordingOccupancy, _run_occupancy, sizes, settings, learning.numbers(), rounds)
+    return replace(recipe, batch=4096, rate=3e-3, decay=0.2)
 
 
-def _run_split(network: Any, _: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
+# Each run returns about the bytes that it wrote. The constants keep a tiny payload from outweighing the others.
+
+
+def _run_lossy(network: RecordingLossy, _: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
     bits, (keys, rgb) = Bits(), _vary(rng, cloud, len(cloud[0]))
-    code_lossy(network, bits, keys, _any_step(rng), to_yuv(recolour(rng, rgb)))
+    network.encode(bits, keys, _any_step(rng), to_yuv(recolour(rng, rgb)))
     return (len(bits.finish()) + 100) ** 0.85
 
 
-def _run_smoothing(network: Any, tensors: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
+def _run_post_filter(network: RecordingPostFilter, tensors: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
     keys, rgb = _vary(rng, cloud, 20_000)
     bits, step, yuv = Bits(), _any_step(rng), to_yuv(recolour(rng, rgb))
-    tree = code_lossy(lossy.LossyNetwork(tensors), bits, keys, step, yuv)
-    network.moves(tree, tree.child_means(), step, yuv)
+    tree = LossyEncoder(tensors).encode(bits, keys, step, yuv)
+    network.record_tile(tree, step, yuv)
     return len(bits.finish()) + 50
 
 
-def _run_exact(network: Any, _: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
+def _run_lossless(network: RecordingLossless, _: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
     bits, (keys, rgb) = Bits(), _vary(rng, cloud, 15_000)
     code_lossless(network, bits, keys, (recolour(rng, rgb) if rng.random() < 0.3 else rgb).astype(np.int32))
     return len(bits.finish()) + 1000
 
 
-def _run_occupancy(network: Any, _: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
-    bits = Bits()
-    network.code(bits, cloud[0], len(cloud[0]))
+def _run_occupancy(network: RecordingOccupancy, _: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
+    bits, keys = Bits(), cloud[0]
+    network.code(bits, keys, len(keys))
     return len(bits.finish()) + 100
 
 
 def _any_step(rng: np.random.Generator) -> float:
+    """Mostly that of a usual rate, and now and then a very fine one."""
     return step_at(rng.uniform(1.5, 7) if rng.random() < 0.95 else rng.uniform(7, 10))
 
 
 def _vary(rng: np.random.Generator, cloud: Cloud, points: int) -> Cloud:
     """A part of a cloud, now and then on a coarser grid so that points share cells."""
-    start = rng.integers(max(len(cloud[0]) - points, 0) + 1)
-    return cloud[0][start : start + points] >> (3 if rng.random() < 0.04 else 0), cloud[1][start : start + points]
+    keys, rgb = cloud
+    start = rng.integers(max(len(keys) - points, 0) + 1)
+    part = slice(start, start + points)
+    return keys[part] >> (3 if rng.random() < 0.04 else 0), rgb[part]
 
+
+_BEST_LOSSY = lossy_recipe(
+    (128, 128),
+    Learning(1e4, 1e9, (150, 15, 40)),
+    reach=26,
+    states=64,
+    rounds=300,
+    step_exponent=0.035,  # the trial passes do part of its work
+    trials=(0.4, 0.3, 0.25, 0.2),
+)
 
 # By file name. A later network of a file is trained on what the earlier ones decode.
 FILES = {
-    "geometry-fast": [occupancy_recipe(64, (2, 6, 0.05), (1e5, 1e6, 1600, 600), 30)],
-    "geometry-default": [occupancy_recipe(128, (1, 10, 0.05), (1e5, 1e6, 1600, 600), 40)],
-    "geometry-best": [occupancy_recipe(256, (0.1, 28, 1), (1e5, 1e9, 1600, 600), 50)],
-    "multiscale-fast": [split_recipe((32, 32), 6, 4, (1e4, 2e3, 200, 30, 30), 100)],
-    "multiscale-default": [split_recipe((64, 64), 18, 8, (1e4, 1e4, 150, 15, 40), 400)],
-    "multiscale-best": [
-        # A network this wide diverges at the usual rate. Its trial passes do part of the cascade's work.
-        replace(
-            split_recipe((128, 128), 26, 64, (1e4, 1e9, 150, 15, 40), 300, cascade=0.035, trials=(0.4, 0.3, 0.25, 0.2)),
-            rate=2.5e-3,
-            decay=0.15,
-        ),
-        smoothing_recipe((128, 64), 26, 60),
+    "geometry-fast": [
+        occupancy_recipe(64, share_half_life=1e6, full_error=2, ring_below=6, sparse_share=0.05, rounds=30)
     ],
-    "lossless": [exact_recipe((64, 64), 18, (1e4, 1e4, 200, 15, 60), 100)],
+    "geometry-default": [
+        occupancy_recipe(128, share_half_life=1e6, full_error=1, ring_below=10, sparse_share=0.05, rounds=40)
+    ],
+    "geometry-best": [
+        occupancy_recipe(256, share_half_life=1e9, full_error=0.1, ring_below=28, sparse_share=1, rounds=50)
+    ],
+    "multiscale-fast": [lossy_recipe((32, 32), Learning(1e4, 2e3, (200, 30, 30)), reach=6, states=4, rounds=100)],
+    "multiscale-default": [lossy_recipe((64, 64), Learning(1e4, 1e4, (150, 15, 40)), reach=18, states=8, rounds=400)],
+    "multiscale-best": [
+        replace(_BEST_LOSSY, rate=2.5e-3, decay=0.15),  # a network this wide diverges at the usual rate
+        post_filter_recipe((128, 64), reach=26, rounds=60),
+    ],
+    "lossless": [lossless_recipe((64, 64), Learning(1e4, 1e4, (200, 15, 60)), reach=18, rounds=100)],
 }

@@ -25,28 +25,29 @@ LARGEST_WEIGHT = 3.5  # short of the int16 limit of 4, which leaves room to adap
 
 
 @dataclass(frozen=True)
-class Recipe:
+class NetworkRecipe:
     """How to make one network of a weights file."""
 
     name: str
-    network: Callable[[Tensors], Any]
+    network: Callable[[Tensors], Any]  # a class of recording.py
     # Codes a cloud with the recording network. Returns the cost that the run is weighed against, so runs count alike.
     run: Callable[[Any, Tensors, Cloud, np.random.Generator], float]
     sizes: tuple[int, ...]  # inputs, hidden widths, outputs
     settings: tuple[float, ...]
-    learning: tuple[float, ...]  # how it adapts while coding: see Network.load
+    learning: tuple[float, ...]  # how it adapts while coding: see docs/format/network.md
     rounds: int
-    batch: int = 2048
-    rate: float = 5e-3
-    decay: float = 0.07
+    batch: int = 2048  # records for each step of the optimiser
+    rate: float = 5e-3  # the optimiser's learning rate
+    decay: float = 0.07  # and its weight decay
 
 
 class Trainer:
     """Trains one network, from the start or from an earlier trainer's `state`."""
 
-    def __init__(self, recipe: Recipe, seed: int, state: list[np.ndarray] | None = None) -> None:
+    def __init__(self, recipe: NetworkRecipe, seed: int, state: list[np.ndarray] | None = None) -> None:
         self.recipe, self.rounds_done = recipe, int(state[0]) if state else 0
         self.rng, sizes = np.random.default_rng([seed, self.rounds_done]), recipe.sizes
+        # The last layer starts at zero, so that the first predictions are neutral.
         scales = [0.08, *(np.sqrt(1.5 / width) for width in sizes[1:-2]), 0]
         shapes = [(rows + 1, width) for rows, width in pairwise(sizes)]
         fresh = [scale * self.rng.normal(size=shape) for scale, shape in zip(scales, shapes, strict=True)]
@@ -74,10 +75,12 @@ class Trainer:
                 pool.add(self._collect(others, clouds[self.rng.integers(len(clouds))]))
             rows = pool.latest(window)
             for step in range(STEPS_PER_ROUND):
+                # The rate warms up, holds, and then falls to zero.
                 left = 1 - (self.rounds_done + step / STEPS_PER_ROUND) / recipe.rounds
                 rate = recipe.rate * min((self.optimisers[0].steps + 1) / WARM_UP_STEPS, 1) * min(1.3 * left, 1)
                 picks = rows[self.rng.integers(len(rows), size=recipe.batch)]
-                directions = recipe.network(self.tensors()).replay(pool.records, picks)
+                network = recipe.network(self.tensors())
+                directions = network.recorder.replay(network, pool.records, picks)
                 for optimiser, direction in zip(self.optimisers, directions, strict=True):
                     optimiser.step(direction, rate, recipe.decay)
                     np.clip(optimiser.matrix, -LARGEST_WEIGHT, LARGEST_WEIGHT, out=optimiser.matrix)
@@ -85,12 +88,16 @@ class Trainer:
             yield self.rounds_done
 
     def _collect(self, others: Tensors, cloud: Cloud) -> np.ndarray:
+        """Codes a cloud with the weights so far, and returns a random few of its records, weighted to stand for all."""
         tensors = others | self.tensors()
         network = self.recipe.network(tensors)
-        records = network.start_recording(4 * len(cloud[0]) + 64)
+        records = network.recorder.start(
+            4 * len(cloud[0]) + 64
+        )  # more than a cloud has nodes, unless it is very sparse
         cost = self.recipe.run(network, tensors, cloud, self.rng)
-        kept = records[self.rng.permutation(network.recorded)[:KEPT_PER_CLOUD]]
-        kept.view(np.float32)[:, 0] *= network.recorded / max(len(kept), 1) / cost
+        kept = records[self.rng.permutation(network.recorder.count)[:KEPT_PER_CLOUD]]
+        record_weights = kept.view(np.float32)[:, 0]
+        record_weights *= network.recorder.count / max(len(kept), 1) / cost
         return kept
 
 

@@ -1,53 +1,31 @@
-from pcacodec.colour.multiscale.tree cimport Node, Tree
-from pcacodec.core.network cimport Network
+from pcacodec.colour.multiscale.inputs cimport History, Prediction, Taps
+from pcacodec.colour.multiscale.tree cimport ColourTree
+from pcacodec.core.network cimport OUTPUT_ONE, Network
 
 
+# The network's outputs are its *heads*, and then two filters of 2 * reach weights: one for the first channel's taps,
+# and one for those of the other two. The first heads are these; lossy.pxd and lossless.pxd list the rest.
 cdef enum:
-    PER_NEIGHBOUR = 8  # one is spare, so that a neighbour fills a vector
-    OVERALL = 45
+    # By pair of channels: how much of the earlier one's residual carries over to the later one's prediction,
+    CARRY_BY_SLOPE = 0  # in proportion to the pair's slope,
+    CARRY = 3  # and regardless of it
+    PREDICTOR_HEADS = 6
 
-
-cdef struct Taps:
-    short[3][64] values  # by channel: the neighbours' means, then their splits, in units of the activity
-    float[3] activity
-
-
-cdef struct Guess:
-    float[3] base, activity
-    float[3] slope  # how the channels vary together around the node: 1 with 0, 2 with 0, 2 with 1
-    float gain  # from a difference of means to a coefficient in steps
-
-
-# The neighbours that are present, and what is summed over them. Of four lanes, three are used.
-cdef struct Survey:
-    int count, coded, expected
-    int[27] nodes, slots
-    float[4] energy, split_energy, cross, trend, direction
-    int[4] coded_spent, all_spent
-    float[26][8] features
-    float length, contrast, steepness
-
-
-# Sums over the splits coded lately, in which older ones fade.
-cdef struct History:
-    float[3] error, activity, power, cross
-    float splits, level_splits, fresh
+    FILTER_ONE = 8 * OUTPUT_ONE  # a weight of one in a filter
 
 
 cdef class Predictor(Network):
-    cdef int reach, heads
-    cdef Survey survey
+    cdef int reach  # how many ranks of neighbours it sees
+    cdef int heads
     cdef History history
-    cdef short[10] habits
 
-    cdef void start_batch(self, int number) noexcept nogil
-    cdef void describe(self, Tree tree, int index, float step, Taps* taps, Guess* guess) noexcept nogil
-    cdef void predict(self, Taps* taps, Guess* guess) noexcept nogil
-    cdef void pull(self, Taps* taps, Guess* guess, float* residuals, float* pulls) noexcept nogil
-    cdef void settle(self, Node* node, Guess* guess, float* coefficients, float* residuals, float variance) noexcept nogil
+    cdef void start_stage(self, ColourTree tree, int number) noexcept nogil
+    cdef void run(self, ColourTree tree, int n, float step, Taps* taps, Prediction* prediction) noexcept nogil
+    cdef short* filter_of(self, int c) noexcept nogil
+    cdef void apply_filters(self, Taps* taps, Prediction* prediction) noexcept nogil
+    cdef void differentiate_prediction(
+        self, Taps* taps, Prediction* prediction, float* residuals, float* gradients
+    ) noexcept nogil
 
 
-cdef float guess_channel(Guess* guess, short* heads, float* residuals, int c) noexcept nogil
-cdef float rough_log2(float x) noexcept nogil
-cdef float rough_exp2(float x) noexcept nogil
-cdef short fixed(float x) noexcept nogil
+cdef float predict_channel(Prediction* prediction, short* heads, float* residuals, int c) noexcept nogil
