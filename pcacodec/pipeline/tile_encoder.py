@@ -14,6 +14,7 @@ from pcacodec.columns.table import TableWriter
 from pcacodec.errors import PcacodecError
 from pcacodec.geometry.placing import place
 from pcacodec.pipeline.coders import Runtime
+from pcacodec.pipeline.self_check import check_build
 from pcacodec.pipeline.spool import Bin, Records
 from pcacodec.pipeline.tile_decoder import decode_tile, exact_checksum
 from pcacodec.stream.colour_scale import ColourScale
@@ -74,6 +75,7 @@ class _TileEncoder:
     """A tile's points on their grid, which the coding of positions and that of colour both start from."""
 
     def __init__(self, job: TileJob) -> None:
+        check_build()  # here, because a cluster's workers have builds of their own
         self.coding, self.runtime, self.roles = job.coding, job.runtime, job.coding.roles
         points, rows = job.points.load()
         self.records = Records(points, rows if job.coding.numbered else None)
