@@ -37,7 +37,7 @@ Cloud = PointCloud | np.ndarray | Origin  # an array is structured, or (n, 3) po
 def encode(cloud: Cloud, *, threads: int | None = None, **options: Any) -> bytes:
     """The stream for a cloud. `options` are the fields of `Options`."""
     chosen, stream = Options(**options), io.BytesIO()
-    with open_cloud(cloud) as source, Workers(threads) as workers:
+    with Workers(threads) as workers, open_cloud(cloud) as source:
         encode_stream(source, stream, chosen, workers, None, _unwatched)
     return stream.getvalue()
 
@@ -61,8 +61,8 @@ def decode(
     selection, runtime = Selection(box, level), Runtime(weights, device)
     with (
         open_stream(data) as reader,
-        _open_reference(geometry) as reference,
         Workers(threads) as workers,
+        _open_reference(geometry) as reference,
         decode_stream(reader, selection, reference, runtime, workers, None, _unwatched, max_memory) as cloud,
     ):
         return cloud.join()
@@ -82,7 +82,7 @@ def encode_file(
     """As `encode`, from file to file, in memory that follows the size of a tile."""
     chosen = Options(**options)
     check_output(target, overwrite, source)
-    with open_cloud(source) as cloud, atomic_output(target, overwrite) as file, Workers(threads, executor) as workers:
+    with Workers(threads, executor) as workers, open_cloud(source) as cloud, atomic_output(target, overwrite) as file:
         return encode_stream(cloud, file, chosen, workers, _scratch(target, executor), progress or _unwatched)
 
 
@@ -109,8 +109,8 @@ def decode_file(
     counts: list[int] = []
     with (
         open_stream(source) as reader,
-        _open_reference(geometry) as reference,
         Workers(threads, executor) as workers,
+        _open_reference(geometry) as reference,
         decode_stream(reader, selection, reference, runtime, workers, scratch, progress or _unwatched) as cloud,
     ):
         format = None if is_file_path(target) else describe(reader).source_format
@@ -141,12 +141,14 @@ def came_from(stream: Origin, source: Cloud, **options: Any) -> bool:
     """Whether the stream was made from this file's cloud, with these options and weights. Nothing is coded."""
     chosen = Options(**options)
     with open_stream(stream) as reader:
-        header = reader.header
-        if reader.version == 1:  # it let the order go without being asked
-            chosen = replace(chosen, any_order=False)
+        header, version = reader.header, reader.version
+    if version == 1:  # 0.1.0 let the order go without being asked
+        chosen = replace(chosen, any_order=False)
     if header.options_checksum != chosen.checksum:
         return False
     with open_cloud(source) as cloud:
+        if version == 1:  # and it did not notice such an index
+            cloud = replace(cloud, source=formats.without_appended_index(cloud.source))
         if cloud.count != header.points or input_checksum(cloud) != header.input_checksum:
             return False
         wanted = weights_of(choose_coding(cloud, chosen))
@@ -175,7 +177,7 @@ def open_cloud(cloud: Cloud) -> AbstractContextManager[ChunkedCloud]:
     elif isinstance(cloud, np.ndarray) and cloud.shape[1:] == (3,):
         cloud = PointCloud.from_arrays(cloud)
     if isinstance(cloud, PointCloud):
-        return nullcontext(ChunkedCloud.of(cloud))
+        return nullcontext(formats.with_true_metadata(ChunkedCloud.of(cloud))[0])
     if not is_origin(cloud):
         raise InputError(
             f"a cloud is a PointCloud, a file, a structured array or (n, 3) positions, and not {_kind_of(cloud)}: "

@@ -215,20 +215,6 @@ def join_records(pieces: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([np.empty(0, np.uint8), *(piece.view(np.uint8) for piece in pieces)]).view(dtype)
 
 
-def colour_peak(colours: np.ndarray) -> float:
-    """The value that stands for full brightness, judged by the largest finite value and not by the width of the type.
-
-    It is 1 for floats up to 1, and otherwise 255, 511, 1023 and so on. Values that overshoot such a scale (floats up to
-    32, or a tenth more than a power of two) are their own peak.
-    """
-    if colours.dtype.itemsize == 1:
-        return 255.0
-    largest = float(np.max(colours, where=np.isfinite(colours), initial=0))
-    if colours.dtype.kind == "f" and largest <= 32:
-        return max(largest, 1.0)
-    return max(float(2 ** max(8, int(largest / 1.1).bit_length()) - 1) if largest < 2**64 else 0, largest)
-
-
 def _find(names: tuple[str, ...], wanted: Iterable[str]) -> tuple[str, ...]:
     """The first property of each wanted name in any case, or nothing if one is missing."""
     by_lower_case = {name.lower(): name for name in reversed(names)}

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import FAULTS, INPUTS
 from corpus.entries import add_entry, observe, read_entries
+
+import pcacodec
 
 FORMAT_1 = Path(__file__).parent / "corpus" / "format_1"
 ENTRIES = read_entries(FORMAT_1)
@@ -44,3 +47,17 @@ def test_a_released_sparsepcac_stream_decodes_to_within_one_level(name):
     colours = [np.frombuffer(bytes.fromhex(each.pop("colours")), np.uint8).astype(int) for each in (seen, expected)]
     assert seen == expected
     assert np.abs(colours[0] - colours[1]).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["all_names_upper_case", "pcl_camera_ascii"])
+def test_a_released_stream_knows_its_input(name):
+    stream, source = FORMAT_1 / f"ply-{name}.pcac", INPUTS / f"{name}.ply"
+    assert pcacodec.came_from(stream, source, rate=3) and pcacodec.came_from(stream, source, rate=3, any_order=True)
+    assert not pcacodec.came_from(stream, source, rate=4)
+
+
+@pytest.mark.parametrize("name", ["colour_times_256", "appended_index"])
+def test_a_released_stream_knows_its_las_input(name):
+    whole = pcacodec.read(FAULTS / f"{name}.laz")
+    first_points = pcacodec.PointCloud(whole.points[:100], whole.source, whole.ordered)
+    assert pcacodec.came_from(FORMAT_1 / f"las-{name}.pcac", first_points)

@@ -23,7 +23,7 @@ COMMANDS = {
     "encode": "Compress a point cloud, or a folder of them.",
     "decode": "Restore a point cloud, or a folder of them.",
     "info": "Show what a stream holds, without decoding it.",
-    "eval": "Measure colour quality, or sweep the rates.",
+    "eval": "Say what a decoded cloud lost, or sweep the rates.",
     "sample": "Generate a small cloud to try things on.",
     "benchmark": "Measure size and speed on a folder of clouds.",
     "train": "Train a model's weights.",

@@ -11,6 +11,7 @@ from pcacodec.stream.header import NO_WEIGHTS, Coding
 from pcacodec.stream.wire import check
 
 MAX_LABELS = 256
+CHANNEL_BITS = 21  # of a colour's key
 TABLE_COLUMNS = 7  # the palette's three channels with their misses, and the ranks
 
 # How labels are told from a picture. A colour's flatness is the share of its points that follow one of the same colour.
@@ -52,14 +53,23 @@ class LabelCoder:
         return [channel[middles] for channel in self.decode(keys, coded)]
 
 
+def colour_keys(channels: Channels) -> np.ndarray:
+    """An int64 for each point, equal where the colours are. Only millions of distinct values could make two collide."""
+    keys = np.zeros(len(channels[0]), np.int64)
+    for digits in map(to_ordinals, channels):
+        if int(digits.max()) - int(digits.min()) >= 2**CHANNEL_BITS:
+            digits = np.searchsorted(distinct_values(digits), digits)
+        keys <<= CHANNEL_BITS
+        keys += digits
+    return keys
+
+
 def rank_colours(channels: Channels) -> tuple[np.ndarray, np.ndarray]:
     """A row for each distinct colour, and each point's rank among those."""
-    ranks = np.zeros(len(channels[0]), np.int64)
-    for ordinals in map(to_ordinals, channels):
-        values = distinct_values(ordinals)
-        combined = ranks * len(values) + np.searchsorted(values, ordinals)
-        ranks = np.searchsorted(distinct_values(combined), combined)
-    examples = np.empty(ranks.max() + 1, np.int64)
+    keys = colour_keys(channels)
+    palette = distinct_values(keys)
+    ranks = np.searchsorted(palette, keys)
+    examples = np.empty(len(palette), np.int64)
     examples[ranks] = np.arange(len(ranks))
     return examples, ranks
 

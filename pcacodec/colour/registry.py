@@ -41,6 +41,7 @@ class ModelEntry(NamedTuple):
     lowest_rate: int
     highest_rate: int
     fractional_rates: bool  # without them, no search can meet a target
+    has_presets: bool  # else a preset sets only the geometry's network
     previews: bool  # it is a PreviewingModel
     bit_exact: bool  # it decodes to the same colours everywhere, so that a checksum can hold them
     uses_torch: bool  # which spreads one tile over all cores, and takes gigabytes
@@ -67,6 +68,7 @@ REGISTRY = {
         LOWEST_RATE,
         HIGHEST_RATE,
         fractional_rates=True,
+        has_presets=True,
         previews=True,
         bit_exact=True,
         uses_torch=False,
@@ -76,6 +78,7 @@ REGISTRY = {
         lowest_rate=1,
         highest_rate=7,
         fractional_rates=False,
+        has_presets=False,
         previews=False,
         bit_exact=False,
         uses_torch=True,

@@ -60,6 +60,12 @@ def fit_scale(rgb: np.ndarray) -> ColourScale:
     return scale
 
 
+def as_picture(rgb: np.ndarray) -> np.ndarray:
+    """Colours of any kind, three on the last axis, as float levels within 0 to 255."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(fit_scale(rgb.reshape(-1, 3)).to_levels(rgb)).clip(0, WHITE)
+
+
 def _find_peak(brightness: np.ndarray, bulk_top: float, whole: bool) -> float:
     """The least usual peak above the bulk of the points, or a higher one if the picture goes on beyond that."""
     fractional = not whole and bulk_top <= LARGEST_FRACTIONAL

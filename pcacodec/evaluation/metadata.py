@@ -5,20 +5,19 @@ points, such as their count and bounds.
 """
 
 import io
-import re
 
 import numpy as np
 
 from pcacodec.cloud import Source
 from pcacodec.formats import las, pcd
 from pcacodec.formats.conversion import FORMATS
+from pcacodec.formats.conversion.numbers import shift_in
 from pcacodec.formats.las import header as las_header
 from pcacodec.formats.ply import header as ply_header
 
 Parts = dict[str, object]
 
 COMMENTS, COORDINATE_SYSTEM, LAS_RECORDS = "the comments", "the coordinate system", "the LAS records"
-SHIFT_COMMENT = re.compile(rb"shifted: add (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) to x y z")
 # The bytes of a LAS header from its file source ID to its creation year: flags, project, version, system and software.
 LAS_IDENTITY = slice(4, 94)
 LAS_DESCRIPTION_BYTES = 32  # at the end of a record's head
@@ -39,8 +38,7 @@ def metadata_changes(reference: Source, decoded: Source) -> list[str]:
 def recorded_shift(source: Source) -> np.ndarray:
     """What a portable file says must be added to its positions."""
     comments, _ = FORMATS[source.format].describe(source.metadata)
-    shifts = [list(map(float, found.groups())) for text in comments if (found := SHIFT_COMMENT.fullmatch(text.strip()))]
-    return np.sum([[0.0, 0.0, 0.0], *shifts], axis=0)
+    return shift_in(comments)
 
 
 def _lost_in_conversion(reference: Source, decoded: Source) -> list[str]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from pcacodec.cloud import ChunkedCloud
 from pcacodec.colour.yuv import BT709
+from pcacodec.core.sorting import run_starts
 from pcacodec.evaluation.nearest import nearest_colours
-from pcacodec.evaluation.slabs import Slab, SlabbedCloud, run_starts
+from pcacodec.evaluation.slabs import Slab, SlabbedCloud
 from pcacodec.pipeline.survey import survey
 from pcacodec.stream.colour_scale import ColourScale
 
@@ -108,7 +109,8 @@ class _PointErrors:
         old_ranked, new_ranked = np.lexsort((old_luma, old_groups)), np.lexsort((new_luma, new_groups))
         self._add_by_rank((old_luma[old_ranked] - new_luma[new_ranked]) ** 2)
         if self.same_order:
-            self._add_by_row(old_luma[old_ranked], new_luma[old_ranked], run_starts(old_groups[old_ranked]))
+            group_starts = np.flatnonzero(run_starts(old_groups[old_ranked]))
+            self._add_by_row(old_luma[old_ranked], new_luma[old_ranked], group_starts)
 
     def _duplicates(self, slab: Slab) -> tuple[np.ndarray, np.ndarray]:
         """In the cloud's order: a key that is shared by points which only colour tells apart, and their luma."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pcacodec.core.sorting import run_starts
 from pcacodec.evaluation.hashes import hash_points
 from pcacodec.evaluation.layout import Columns, stack
 from pcacodec.evaluation.pair import Pair, Side
@@ -71,7 +72,7 @@ class Slab:
     @cached_property
     def site_starts(self) -> np.ndarray:
         """Where in `by_site` each site begins."""
-        return run_starts(self.keys[self.by_site])
+        return np.flatnonzero(run_starts(self.keys[self.by_site]))
 
     @cached_property
     def site_rows(self) -> np.ndarray:
@@ -145,13 +146,6 @@ def cut_into_slabs(pair: Pair, tagged: list[str]) -> Iterator[tuple[SlabbedCloud
             SlabbedCloud(pair, pair.reference, tagged, space, old),
             SlabbedCloud(pair, pair.decoded, tagged, space, new),
         )
-
-
-def run_starts(keys: np.ndarray) -> np.ndarray:
-    """Where each run of equal keys begins."""
-    is_start = np.ones(len(keys), bool)
-    is_start[1:] = keys[1:] != keys[:-1]
-    return np.flatnonzero(is_start)
 
 
 def _records(columns: Columns, pair: Pair, tagged: list[str]) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pcacodec import api
 from pcacodec.cloud import ChunkedCloud, PointCloud
+from pcacodec.colour import DEFAULT_MODEL, DEFAULT_PRESET, REGISTRY
 from pcacodec.core.morton import MAX_DEPTH, to_keys
 from pcacodec.errors import InputError
 from pcacodec.evaluation.curves import Curve
@@ -57,7 +58,7 @@ class _RoundTrip(NamedTuple):
 class Sweep:
     """Codes one cloud at any rate. `model` may be "raht"; `options` are those of `encode`."""
 
-    def __init__(self, cloud: PointCloud, model: str = "multiscale", **options: Any) -> None:
+    def __init__(self, cloud: PointCloud, model: str = DEFAULT_MODEL, **options: Any) -> None:
         rgb = cloud.rgb
         if rgb is None:
             raise InputError("the cloud has no colour, and so no rates to sweep")
@@ -70,8 +71,8 @@ class Sweep:
     def label(self) -> str:
         if self.model == RAHT:
             return "plain RAHT"
-        preset = self.options.get("preset", "default")
-        return f"{self.model} {preset}" if self.model == "multiscale" and preset != "default" else self.model
+        preset = self.options.get("preset", DEFAULT_PRESET)
+        return f"{self.model} {preset}" if REGISTRY[self.model].has_presets and preset != DEFAULT_PRESET else self.model
 
     @property
     def curve(self) -> Curve:

@@ -14,13 +14,11 @@ import numpy as np
 from pcacodec.cloud import ChunkedCloud, PointCloud, Source, packed_colour
 from pcacodec.errors import InputError, OutputError
 from pcacodec.formats import rows
-from pcacodec.formats.rows import MAX_METADATA
 from pcacodec.system.inputs import START_BYTES, Origin, seekable_input
 from pcacodec.system.output import Target, atomic_output
 
 __all__ = [
     "EXTENSIONS",
-    "MAX_METADATA",
     "Origin",
     "format_of",
     "plain_form",
@@ -29,6 +27,7 @@ __all__ = [
     "sniff",
     "source_extension",
     "with_true_metadata",
+    "without_appended_index",
     "writable_name",
     "write",
     "write_chunks",
@@ -130,6 +129,13 @@ def with_true_metadata(cloud: ChunkedCloud) -> tuple[ChunkedCloud, list[str]]:
 
     metadata, notes = for_part(source.metadata, source.count or 0, count)
     return replace(cloud, source=Source(source.format, metadata, count)), notes
+
+
+def without_appended_index(source: Source) -> Source:
+    """The source without the record which says that its LAZ file had a spatial index after its points."""
+    if source.format != "las":
+        return source
+    return replace(source, metadata=_module("las").without_appended_index(source.metadata))
 
 
 def plain_form(cloud: ChunkedCloud) -> ChunkedCloud:

@@ -16,7 +16,6 @@ from pcacodec.system.inputs import START_BYTES
 Columns = dict[str, np.ndarray]  # the values of each property
 
 MAX_HEADER = 1 << 20  # bytes of a PLY or PCD header
-MAX_METADATA = 64 << 20  # bytes of all that a file holds besides its points
 MAX_PADDING = 1 << 20  # bytes after the last row
 PADDING_BYTES = b"\0\t\n\r\x1a "
 CHUNK_POINTS = 1 << 20

@@ -13,8 +13,8 @@ from pcacodec.options import Options
 from pcacodec.pipeline import tiling
 from pcacodec.pipeline.coders import Runtime, choose_coding, for_labels, weights_of
 from pcacodec.pipeline.describe import describe
-from pcacodec.pipeline.ordering import SortFinder
 from pcacodec.pipeline.rounding import Rounding
+from pcacodec.pipeline.sort_finder import SortFinder
 from pcacodec.pipeline.spool import Scratch, open_spool
 from pcacodec.pipeline.survey import Survey, survey
 from pcacodec.pipeline.tile_encoder import LumaError, TileColour, TileJob, encode_tile, encode_tile_colour, holds_labels

@@ -156,4 +156,4 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OutputError(f"cannot write a temporary file beside the output: {error.strerror}") from error
+        raise OutputError(f"cannot write a temporary file for the points: {error.strerror}") from error

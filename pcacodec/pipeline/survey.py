@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, Roles, find_roles, join_records, properties_of
-from pcacodec.colour.labels import MAX_LABELS, rank_colours
+from pcacodec.colour.labels import MAX_LABELS, colour_keys, rank_colours
 from pcacodec.colour.scale import fit_scale
+from pcacodec.columns.lattice import distinct_values
 from pcacodec.pipeline.aspect import find_aspect
 from pcacodec.stream.colour_scale import ColourScale
 
@@ -95,8 +96,11 @@ class _Sampler:
 def _grown_palette(palette: np.ndarray, points: np.ndarray, roles: Roles) -> np.ndarray | None:
     """A point of each colour seen so far, or None once they are too many for labels."""
     points = join_records([palette, np.ascontiguousarray(points)], roles.dtype)
-    examples, _ = rank_colours([points[name] for name in roles.colour])
-    return points[examples] if len(examples) <= MAX_LABELS else None
+    channels = [points[name] for name in roles.colour]
+    count = len(distinct_values(colour_keys(channels)))
+    if count > MAX_LABELS:
+        return None
+    return palette if count == len(palette) else points[rank_colours(channels)[0]]
 
 
 def _stacked(points: np.ndarray, names: tuple[str, ...]) -> np.ndarray:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import pcacodec
-from pcacodec.cloud import PointCloud, colour_peak
+from pcacodec.cloud import PointCloud
+from pcacodec.colour.scale import as_picture
 from pcacodec.errors import InputError
 from pcacodec.formats import pcd
 from pcacodec.pose.frame import MILLIMETRES, Frame, camera_matrix
@@ -32,7 +33,7 @@ def read_organised(path: Path, unit: str = "m") -> Frame:
     row, column = np.nonzero(measured)
     x, y, z = xyz[measured].T
     (fx, cx), (fy, cy) = _fit_axis(path, x / z, column), _fit_axis(path, y / z, row)
-    rgb = np.rint(np.nan_to_num(colours * (255 / colour_peak(colours)))).clip(0, 255).astype(np.uint8)
+    rgb = np.rint(as_picture(colours)).astype(np.uint8)
     depth = np.where(measured, xyz[..., 2], 0).astype(np.float32)
     return Frame(rgb.reshape(shape), depth, camera_matrix(fx, fy, cx, cy))
 

@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from pcacodec.system.address_space import memory_limit
+
 KIB = 1024
 
 
@@ -13,7 +15,7 @@ def available_memory() -> float:
     limits = [
         _number_in("/proc/meminfo", r"MemAvailable:\s*(\d+)") * KIB,
         _number_in("/sys/fs/cgroup/memory.max", r"(\d+)"),
-        _number_in("/proc/self/limits", r"Max address space\s*(\d+)"),
+        memory_limit() or math.inf,
     ]
     return min(limits)
 

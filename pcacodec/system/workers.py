@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 Task = TypeVar("Task", bound=Callable[[], Any])
 Progress = Callable[[int, int], None]  # is told the work done, and the total
 
+_core_limit: ContextVar[int | None] = ContextVar("core_limit", default=None)
+
 
 def available_cores() -> int:
     """The cores that this process may use, within a container's CPU quota: each thread takes a tile's memory."""
@@ -25,6 +28,12 @@ def available_cores() -> int:
         quota, period = map(int, file.read().split())
         return min(cores, math.ceil(quota / period))
     return cores
+
+
+def allowed_cores() -> int:
+    """The available cores, but no more than the threads of the `Workers` whose context this is."""
+    cores = available_cores()
+    return min(cores, _core_limit.get() or cores)
 
 
 def thread_count(threads: int | None) -> int:
@@ -44,9 +53,11 @@ class Workers:
         self.pending: deque[Future] = deque()
 
     def __enter__(self) -> "Workers":
+        self._outer_limit = _core_limit.set(self.threads)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _core_limit.reset(self._outer_limit)
         for future in self.pending:
             future.cancel()
         if self.is_local:

@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 from scipy.spatial.transform import Rotation
 
 import pcacodec
-from pcacodec.cloud import colour_peak
+from pcacodec.colour.scale import as_picture
 from pcacodec.core.morton import to_keys
 from pcacodec.errors import InputError
 
@@ -174,4 +174,4 @@ def _scan(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     is_voxelised = not (xyz % 1).any() and xyz.max() <= len(xyz) / 8
     if xyz.any() and not is_voxelised:
         xyz *= np.sqrt(len(xyz)) / xyz.max()  # about one point to a voxel of surface
-    return xyz.astype(np.float32), None if rgb is None else np.nan_to_num(rgb[usable] * (255 / colour_peak(rgb)))
+    return xyz.astype(np.float32), None if rgb is None else as_picture(rgb[usable])

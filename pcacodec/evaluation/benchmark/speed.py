@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import pcacodec
 from pcacodec import formats
+from pcacodec.colour import REGISTRY
 from pcacodec.evaluation.benchmark import tmc3
 from pcacodec.evaluation.benchmark.bench import Bench, Command, Cost, Subject
 from pcacodec.evaluation.sweep import timed
@@ -84,7 +85,7 @@ def _rows(bench: Bench, subject: Subject, rate: int | None, preset: str, model: 
     stream, quality = bench.scratch / "ours.bin", ["--rate", rate] if rate else ["--lossless"]
     encode = bench.command("encode", subject.path, stream, *quality, "--preset", preset, "--model", model)
     decode = bench.command("decode", stream, bench.scratch / "ours.ply")
-    rows = _steps(bench, subject, rate, preset if model == "multiscale" else model, (encode, decode))
+    rows = _steps(bench, subject, rate, preset if REGISTRY[model].has_presets else model, (encode, decode))
     bench.note_weights(stream)
     return rows
 

@@ -1,6 +1,7 @@
 """Types that other programs read, for all properties but colour."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,6 +16,7 @@ from pcacodec.formats.conversion.values import Casts, Values
 FLOAT, DOUBLE = np.dtype("<f4"), np.dtype("<f8")
 STANDARD_INTEGERS = (np.dtype("<i4"), np.dtype("<u4"))
 BULK_PERCENTILES = (5, 50, 95)  # a few far points decide neither a cloud's middle nor its extent
+SHIFT_COMMENT = re.compile(rb"shifted: add (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) (-?\d+(?:\.\d+)?) to x y z")
 
 
 def exact(values: Values, target: str) -> Casts:
@@ -45,6 +47,12 @@ def portable(values: Values, shift: np.ndarray) -> Casts:
     if moved:
         casts.notes.append(f"positions are rounded to floats, by up to {moved:.2g}")
     return casts
+
+
+def shift_in(comments: list[bytes]) -> np.ndarray:
+    """What the comments that `portable` wrote say must be added to the positions."""
+    shifts = [list(map(float, found.groups())) for text in comments if (found := SHIFT_COMMENT.fullmatch(text.strip()))]
+    return np.sum([[0.0, 0.0, 0.0], *shifts], axis=0)
 
 
 def find_shift(values: Values) -> np.ndarray:

@@ -22,6 +22,7 @@ from pcacodec.formats.las.tally import Tally
 
 COPC_OWNERS = (b"copc", b"entwine")
 PROJECTION_OWNERS = (b"LASF_Projection", b"liblas")
+APPENDED_INDEX = Record.make(LASTOOLS_INDEX, b"")
 
 
 def read(file: BinaryIO, size: int) -> ChunkedCloud:
@@ -52,7 +53,7 @@ def read(file: BinaryIO, size: int) -> ChunkedCloud:
     header.records = [record for record in header.records if record.key != LASZIP]
     header.extended_records = [record for record in header.extended_records if record.owner not in COPC_OWNERS]
     if index_at:
-        header.records.append(Record.make(LASTOOLS_INDEX, b""))
+        header.records.append(APPENDED_INDEX)
     # The order is that of acquisition, except in COPC, where it only serves the index.
     ordered = not any(record.owner in COPC_OWNERS for record in header.records)
     return ChunkedCloud(dtype, header.count, chunks, Source("las", header.to_metadata()), ordered)
@@ -107,6 +108,12 @@ def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
 
 def was_compressed(metadata: bytes) -> bool:
     return read_front(io.BytesIO(metadata)).compressed
+
+
+def without_appended_index(metadata: bytes) -> bytes:
+    header = Header.from_metadata(metadata)
+    header.records = [record for record in header.records if record != APPENDED_INDEX]
+    return header.to_metadata()
 
 
 def _read_tail(file: BinaryIO, header: Header, at: int, index_at: int | None, file_size: int) -> None:

@@ -13,7 +13,6 @@ import numpy as np
 
 from pcacodec.cloud import LAS_SCALES_AT, make_dtype
 from pcacodec.errors import InputError
-from pcacodec.formats import rows
 from pcacodec.formats.las.properties import (
     FIRST_EXTENDED_FORMAT,
     POINT_FORMATS,
@@ -21,6 +20,7 @@ from pcacodec.formats.las.properties import (
     extra_properties,
     standard_properties,
 )
+from pcacodec.stream.limits import MAX_METADATA
 
 HEADER_SIZES = {0: 227, 1: 227, 2: 227, 3: 235, 4: 375, 5: 393}  # by minor version
 MAX_RECORDS = 1 << 16
@@ -217,23 +217,23 @@ def read_front(file: BinaryIO) -> Header:
         raise InputError("the LAS header is damaged: a scale is zero, or a scale or offset is out of range")
     header.block += _take(file, header.block_size - len(header.block))
     before_points = io.BytesIO(_take(file, header.points_at - header.block_size))
-    header.records = _read_records(before_points, header.record_count, RECORD_HEAD, rows.MAX_METADATA)
+    header.records = _read_records(before_points, header.record_count, RECORD_HEAD, MAX_METADATA)
     header.gap = before_points.read()
     return header
 
 
 def read_extended_records(file: BinaryIO, count: int, header: Header) -> list[Record]:
     """The next `count` records, within the room for metadata that `header` has left."""
-    return _read_records(file, count, EXTENDED_RECORD_HEAD, rows.MAX_METADATA - header.points_at)
+    return _read_records(file, count, EXTENDED_RECORD_HEAD, MAX_METADATA - header.points_at)
 
 
 def _joined(records: list[Record]) -> bytes:
     return b"".join(record.head + record.data for record in records)
 
 
-def _take(file: BinaryIO, size: int, limit: int = rows.MAX_METADATA) -> bytes:
+def _take(file: BinaryIO, size: int, limit: int = MAX_METADATA) -> bytes:
     if size > limit:
-        raise InputError(f"the LAS header and its records are past the limit of {rows.MAX_METADATA} bytes")
+        raise InputError(f"the LAS header and its records are past the limit of {MAX_METADATA} bytes")
     if len(data := file.read(size)) < size:
         raise InputError("the file ends early, or is damaged: the LAS header or one of its records is cut short")
     return data

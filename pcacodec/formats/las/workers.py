@@ -18,7 +18,7 @@ import laszip
 
 from pcacodec.errors import PcacodecError
 from pcacodec.formats.las import laszip_worker
-from pcacodec.system.workers import available_cores
+from pcacodec.system.workers import allowed_cores
 
 MAX_WORKERS = 8  # more would wait for the one process that takes their points
 # Exit statuses. Those of a crash are a bad address and a stack overflow, by POSIX signal and by Windows code.
@@ -31,7 +31,7 @@ Task = tuple  # the name of a function in laszip_worker, and its arguments
 def run(tasks: Iterable[Task], rejection: PcacodecError) -> Iterator[bytes]:
     """The pieces that the tasks yield, in order. `rejection` is raised if LASzip cannot take a task's data."""
     tasks = iter(tasks)
-    first_tasks = list(islice(tasks, min(available_cores(), MAX_WORKERS)))
+    first_tasks = list(islice(tasks, min(allowed_cores(), MAX_WORKERS)))
     with ExitStack() as cleanup:
         busy = deque(cleanup.enter_context(_Worker(rejection)) for _ in first_tasks)
         for worker, task in zip(busy, first_tasks, strict=True):

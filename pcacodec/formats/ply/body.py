@@ -8,6 +8,7 @@ import numpy as np
 from pcacodec.errors import InputError
 from pcacodec.formats import rows
 from pcacodec.formats.ply.header import BIG_ENDIAN, TYPES, Element, Header
+from pcacodec.stream.limits import MAX_METADATA
 
 if TYPE_CHECKING:
     from pcacodec.formats.text import TextRows
@@ -63,8 +64,8 @@ def _check_tail(file: BinaryIO, vertex: Element, body_at: int) -> None:
 
 
 def _check_size(size: int) -> None:
-    if size > rows.MAX_METADATA:
-        raise InputError(f"the elements besides the vertices are past the limit of {rows.MAX_METADATA} bytes")
+    if size > MAX_METADATA:
+        raise InputError(f"the elements besides the vertices are past the limit of {MAX_METADATA} bytes")
 
 
 def write_element(file: BinaryIO, stored: BinaryIO, element: Element, ascii: bool) -> None:
