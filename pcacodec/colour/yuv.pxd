@@ -1,0 +1,2 @@
+# Nothing is declared here. The import includes vector.h, which stops the compiler from fusing a multiply with an add.
+cimport pcacodec.core.vector
