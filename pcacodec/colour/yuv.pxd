@@ -1,2 +1,1 @@
-# Nothing is declared here. The import includes vector.h, which stops the compiler from fusing a multiply with an add.
-cimport pcacodec.core.vector
+cimport pcacodec.core.vector  # its header stops the compiler from fusing floats

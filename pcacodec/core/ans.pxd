@@ -1,5 +1,7 @@
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
+cimport pcacodec.core.vector  # its header stops the compiler from fusing floats here, and in all that import this
+
 cdef enum:
     PRECISION = 24  # a table shares 2**PRECISION slots among its symbols
     WORD_BITS = 32

@@ -1,3 +1,6 @@
+cimport pcacodec.core.vector  # its header stops the compiler from fusing floats here, and in all that import this
+
+
 cdef enum:
     MAX_LAYERS = 4
     MAX_INPUTS = 3072
