@@ -16,7 +16,7 @@ import pcacodec
 
 CLOUD = Path(__file__).resolve().parents[1] / "tests" / "corpus" / "format_1" / "large-default.pcac"
 OPTIONS = {"default": {}, "lossless": {"lossless": True}}
-ROUNDS = 3
+ROUNDS = 5
 
 
 def timed(task: Callable) -> tuple[float, object]:

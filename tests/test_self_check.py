@@ -28,7 +28,7 @@ def test_floats_that_are_off_in_their_last_bit_are_noticed():
     maths = ctypes.CDLL(ctypes.util.find_library("m"))
     maths.fesetround(ROUND_UPWARDS[platform.machine()])
     try:
-        with pytest.raises(PcacodecError, match=r"miscalculates in its .*colour and column coding"):
+        with pytest.raises(PcacodecError, match=r"miscalculates \(lossy colour, .*columns\)"):
             self_check.check_build()
     finally:
         maths.fesetround(ROUND_TO_NEAREST)
@@ -38,15 +38,15 @@ def test_a_wrong_answer_stops_encoding_and_not_decoding(tmp_path, monkeypatch):
     cloud = voxel_cloud(4)
     stream = pcacodec.encode(cloud)
     self_check.check_build.cache_clear()
-    monkeypatch.setitem(self_check.KNOWN_CHECKSUMS, "geometry", 0)
-    with pytest.raises(PcacodecError, match="miscalculates in its geometry coding"):
+    monkeypatch.setitem(self_check.KNOWN_CHECKSUMS, "columns", 0)
+    with pytest.raises(PcacodecError, match=r"miscalculates \(columns\)"):
         pcacodec.encode_file(cloud, tmp_path / "out.pcac")
     assert not list(tmp_path.iterdir())
     assert len(pcacodec.decode(stream)) == len(cloud)
 
 
 def test_the_answers_outlive_a_retraining(tmp_path, monkeypatch):
-    for name in "geometry-fast", "multiscale-fast":
+    for name in "geometry-fast", "multiscale-fast", "lossless":
         released = weights.load_weights(name)
         shutil.copy(released.path, tmp_path / f"{name}.{released.digest.hex()}.safetensors")
         retrained = {key: tensor // 2 if key.endswith(".0") else tensor for key, tensor in released.tensors.items()}
