@@ -94,3 +94,11 @@ def test_a_large_sort_is_restored_in_pieces(morton, monkeypatch, tmp_path):
     pcacodec.decode_file(tmp_path / "out.pcac", tmp_path / "back.ply")
     assert (tmp_path / "out.pcac").read_bytes() == data and pcacodec.info(data).bytes.other == 0
     assert (tmp_path / "back.ply").read_bytes() == (tmp_path / "in.ply").read_bytes()
+
+
+def test_a_sort_whose_first_key_hardly_moves_takes_row_numbers(monkeypatch):
+    monkeypatch.setattr(ordering, "ROWS_PER_BIN", 100)
+    cloud = voxel_cloud()
+    cloud.points["x"] = cloud.points["x"] > 12
+    cloud = sorted_by(cloud, *cloud.xyz.T)
+    assert not pcacodec.info(pcacodec.encode(cloud)).ordered and keeps_order(cloud, lossless=True)

@@ -69,8 +69,9 @@ def test_far_points_cost_the_rest_little(share, place):
     assert colour_bytes(xyz, rgb) < 1.1 * colour_bytes(near) + black + 30
 
 
-def test_two_distant_sites_cost_what_each_does():
-    both = colour_bytes(np.r_[METRES, METRES + 1e9], np.r_[SCAN.rgb, SCAN.rgb])
+@pytest.mark.parametrize("apart", [(1e9, 1e9, 1e9), (1e9, 0, 0), (0, 4e6, 0), (1e4, 0, 0), (0, 0, 3e3)])
+def test_two_distant_sites_cost_what_each_does(apart):
+    both = colour_bytes(np.r_[METRES, METRES + apart], np.r_[SCAN.rgb, SCAN.rgb])
     assert both < 1.1 * 2 * colour_bytes(METRES)
 
 
@@ -143,6 +144,11 @@ def test_a_rounding_that_flattens_an_axis_is_refused(xyz, rounding, axis):
 
 def test_a_cloud_that_is_flat_already_can_be_rounded():
     assert in_order(METRES * [1, 1, 0], precision=0.1)[1].position_error < 0.051
+
+
+def test_a_pole_without_colour_can_be_rounded():
+    pole = np.random.default_rng(0).uniform([20, 30, 0], [20.3, 30.3, 15], (2000, 3))
+    assert in_order(pole, precision=0.01)[1].position_error < 0.0051
 
 
 def test_bits_round_degrees_and_metres_alike():

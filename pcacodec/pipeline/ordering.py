@@ -9,9 +9,10 @@ from pcacodec.core.morton import MAX_DEPTH, to_keys
 from pcacodec.core.sorting import KEY_BITS, run_starts, sort_keys
 from pcacodec.pipeline.spool import Records, Spool
 from pcacodec.stream.header import Header, Sort
+from pcacodec.stream.limits import MAX_SORTED_POINTS
 from pcacodec.stream.wire import check
 
-ROWS_PER_BIN = 2**20  # the points that are sorted at once
+ROWS_PER_BIN = MAX_SORTED_POINTS // 2  # the points that are sorted at once; ties can make them up to twice as many
 HALF = 32  # bits of an ordinal
 
 
@@ -27,6 +28,7 @@ def restore_order(batches: Iterable[Records], header: Header, spool: Spool) -> I
             bins = np.searchsorted(sort.splitters, leading_key(batch.points, sort), "right") if sort.splitters else None
             _deal(batch, bins, spool)
     for number in sorted(spool.bins):
+        check(len(spool.bins[number]) <= MAX_SORTED_POINTS, "too many points claim one place in the order")
         points, rows = spool.bins.pop(number).load()
         if sort is None:
             assert rows is not None

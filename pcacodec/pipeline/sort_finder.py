@@ -58,7 +58,9 @@ class SortFinder:
         else:
             return None
         starts = join_records(self._bin_starts, self._roles.dtype)[1:]
-        return rule._replace(splitters=tuple(np.nan_to_num(ordering.leading_key(starts, rule)).tolist()))
+        splitters = np.nan_to_num(ordering.leading_key(starts, rule))
+        # If the leading key stays the same for a whole bin, a decoder could not sort in bounded memory.
+        return rule._replace(splitters=tuple(splitters.tolist())) if (splitters[1:] > splitters[:-1]).all() else None
 
     def _rule_out(self, points: np.ndarray) -> None:
         names = self._roles.position

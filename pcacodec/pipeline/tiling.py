@@ -7,7 +7,7 @@ import numpy as np
 
 from pcacodec.cloud import Roles
 from pcacodec.options import Options
-from pcacodec.pipeline.bulk import bulk_ends, distinct_rows
+from pcacodec.pipeline.bulk import FAR, bulk_ends, densest_group, distinct_rows, least_group
 from pcacodec.pipeline.spool import Records, Spool
 from pcacodec.stream.header import TileEntry
 from pcacodec.stream.limits import MAX_TILE_BYTES
@@ -18,10 +18,7 @@ TWO_TILES_OF_VOXELS, TWO_TILES = 400_000, 50_000
 LARGE_TILE, USUAL_TILE = 2**21, 2**19  # points
 USUAL_TILE_BYTES = MAX_TILE_BYTES // 16
 
-FAR = 256  # times a group's width: a point further away would leave no depth in the octree for the group
-GAP = 8  # a group ends where the next point is this many times further from its middle
 MOST_GROUPS = 16
-LEAST_GROUP, LEAST_GROUP_SHARE = 16, 0.005  # of the sample's distinct positions
 CUT_SLACK = 0.01  # the share of the points by which a cut may miss the middle, to fall on a round coordinate
 
 
@@ -90,9 +87,9 @@ def _find_groups(xyz: np.ndarray, units: np.ndarray) -> list[Box]:
     """Boxes around the groups of (n, 3) positions that are tiny beside the distances between them."""
     left = xyz[distinct_rows(xyz)]
     boxes: list[Box] = []
-    least = max(LEAST_GROUP, int(LEAST_GROUP_SHARE * len(left)))
+    least = least_group(len(left))
     while len(left) > 1 and len(boxes) < MOST_GROUPS:
-        group, clearance = _densest_group(left * units, least)
+        group, clearance = densest_group(left * units, least)
         low, high = bulk_ends(left[group].T)
         reach = min(FAR * np.max((high - low) * units), clearance) / units
         box = Box(tuple((low - reach).tolist()), tuple((high + reach).tolist()))
@@ -103,29 +100,6 @@ def _find_groups(xyz: np.ndarray, units: np.ndarray) -> list[Box]:
         if len(left) < least:
             break
     return boxes
-
-
-def _densest_group(xyz: np.ndarray, least: int) -> tuple[np.ndarray | slice, float]:
-    """The rows of a group of at least `least` positions, and how far it can reach without taking in others.
-
-    The positions are distinct, and in order along a line. If none is far from the densest ones, all are one group.
-    """
-    if len(xyz) <= least:
-        return slice(None), math.inf
-    # Two positions that are `least` apart in the order, and yet close, lie where points are dense.
-    seed = xyz[np.argmin(_distances(xyz[least:], xyz[:-least]))]
-    distances = _distances(xyz, seed)
-    ranked = np.sort(distances)[least - 1 :]
-    gaps = np.flatnonzero((ranked[1:] > GAP * ranked[:-1]) & (ranked[-1] > FAR * ranked[:-1]))
-    if not len(gaps):
-        return slice(None), math.inf
-    return np.flatnonzero(distances <= ranked[gaps[0]]), float(ranked[gaps[0] + 1]) / 2
-
-
-def _distances(xyz: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The largest difference along any axis."""
-    x, y, z = np.abs(xyz - others).T
-    return np.maximum(np.maximum(x, y), z)
 
 
 def _cut(sample: np.ndarray, units: np.ndarray, regions: int) -> list[Cut]:

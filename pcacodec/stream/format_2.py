@@ -126,5 +126,5 @@ def _read_sort(source: Reader, coding: Coding) -> Sort:
     interleaved = bool(source.uint(1))
     splitters = tuple(source.f64() for _ in range(source.uint(source.left)))
     check(len(keys) == MAX_SORT_KEYS if interleaved else keys, "its sort has too few keys")
-    check(all(low <= high for low, high in pairwise(splitters)), "its sort's splitters do not rise")
+    check(all(low < high for low, high in pairwise(splitters)), "its sort's splitters do not rise")
     return Sort(keys, interleaved, splitters)
