@@ -7,7 +7,8 @@ cdef enum:
     MAX_ACTIVE = 320  # inputs that have a value at one time, with room to write a few too many
     MAX_WIDTH = 256
     GROUP = 32  # a layer's width is a whole number of these groups of columns, and a group a whole number of vectors
-    MAX_STRIP = 2 * GROUP  # columns that are summed together
+    MAX_GROUPS = MAX_WIDTH // GROUP
+    STRIP = 2 * GROUP  # columns that are summed together: so many sums fit in any CPU's vector registers
 
     # What stands for 1.0 in each kind of int16 number.
     ONE = 4096  # inputs and gradients
@@ -42,7 +43,9 @@ cdef class Network:
     cdef readonly list weights
     cdef list layer_memory
 
-    cdef float updates, rate_half_life, share_half_life, importance_left_over
+    cdef float updates  # steps of learning so far
+    cdef float rate_half_life, share_half_life  # the updates after which the rates and `learning_share` have halved
+    cdef float importance_left_over  # see `pick`
     cdef unsigned int dither
 
     cdef void forward(self) noexcept nogil

@@ -1,5 +1,5 @@
 # cython: language_level=3, infer_types=True
-# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type, var-annotated"
 # ruff: noqa: F821
 """A small ReLU network in 16-bit integers that learns as it codes. docs/format/network.md specifies it.
 
@@ -39,6 +39,11 @@ from pcacodec.errors import WeightsError
 _SET_BITS = cython.declare(cython.ushort[2048], SET_BITS.ravel().tolist())
 _BIT_COUNTS = cython.declare(cython.uchar[256], BIT_COUNTS.tolist())
 
+# The dither is a linear congruential generator that steps once a layer, and moves by the golden ratio from row to row.
+DITHER_MULTIPLIER = cython.declare(cython.uint, 1664525)
+DITHER_INCREMENT = cython.declare(cython.uint, 1013904223)
+DITHER_ROW_STEP = cython.declare(cython.uint, 1640531527)
+
 
 @cython.cclass
 class Network:
@@ -51,20 +56,25 @@ class Network:
         self.rate_half_life, self.share_half_life, *learning_rates = learning
         self.weights, self.layer_memory = [], []
         for matrix, learning_rate in zip(matrices, learning_rates, strict=False):
-            self.weights.append(aligned_empty(matrix.nbytes).view(np.int16).reshape(matrix.shape))
-            self.weights[self.depth][:] = matrix
-            self.layer_memory.append(aligned_empty(cython.sizeof(Layer)))
-            weights: cython.short[:, ::1] = self.weights[self.depth]
-            memory: cython.uchar[::1] = self.layer_memory[self.depth]
-            layer = cython.cast(cython.pointer(Layer), cython.address(memory[0]))
-            memset(layer, 0, cython.sizeof(Layer))
-            layer.weights, layer.learning_rate = cython.address(weights[0, 0]), learning_rate
-            layer.inputs, layer.width = weights.shape[0] - 1, weights.shape[1]
-            layer.values[layer.inputs] = ONE  # the bias's input
-            self.layers[self.depth] = layer
-            self.depth += 1
+            self._add_layer(matrix, learning_rate)
         self.first = self.layers[0]
         self.outputs, self.gradient = self.layers[self.depth - 1].outputs, self.layers[self.depth - 1].gradient
+
+    def _add_layer(self, matrix: np.ndarray, learning_rate: float) -> None:
+        own_matrix = aligned_empty(matrix.nbytes).view(np.int16).reshape(matrix.shape)
+        own_matrix[:] = matrix
+        weights: cython.short[:, ::1] = own_matrix
+        memory: cython.uchar[::1] = aligned_empty(cython.sizeof(Layer))
+        self.weights.append(own_matrix)
+        self.layer_memory.append(memory)
+
+        layer = cython.cast(cython.pointer(Layer), cython.address(memory[0]))
+        memset(layer, 0, cython.sizeof(Layer))
+        layer.weights, layer.learning_rate = cython.address(weights[0, 0]), learning_rate
+        layer.inputs, layer.width = weights.shape[0] - 1, weights.shape[1]
+        layer.values[layer.inputs] = ONE  # the bias's input
+        self.layers[self.depth] = layer
+        self.depth += 1
 
     def forward(self) -> cython.void:
         """Computes all the outputs from the inputs in `first`."""
@@ -113,7 +123,7 @@ class Network:
         self.backpropagate()
         for k in range(self.depth - 1, -1, -1):
             update_layer(self.layers[k], rate_scale, self.dither)
-            self.dither = self.dither * cython.cast(cython.uint, 1664525) + cython.cast(cython.uint, 1013904223)
+            self.dither = self.dither * DITHER_MULTIPLIER + DITHER_INCREMENT
         self.updates += 1
 
 
@@ -155,10 +165,10 @@ def dot_product(a: cython.p_const_short, b: cython.p_const_short, count: cython.
 
 
 def run_layer(layer: cython.pointer(Layer), first_column: cython.int, columns: cython.int) -> cython.void:
-    """Computes some of a layer's outputs, two groups at a time: that many sums fit in any CPU's registers."""
-    for pair in range(columns // (2 * GROUP)):
-        sum_columns(layer, first_column + pair * 2 * GROUP, 2 * GROUP)
-    if columns % (2 * GROUP):
+    """Computes some of a layer's outputs, strip by strip. An odd group may be left over."""
+    for strip in range(columns // STRIP):
+        sum_columns(layer, first_column + strip * STRIP, STRIP)
+    if columns % STRIP:
         sum_columns(layer, first_column + columns - GROUP, GROUP)
 
 
@@ -167,7 +177,7 @@ def run_layer(layer: cython.pointer(Layer), first_column: cython.int, columns: c
 @cython.nogil
 @cython.exceptval(check=False)
 def sum_columns(layer: cython.pointer(Layer), first_column: cython.int, columns: cython.int) -> cython.void:
-    sums = cython.declare(Shorts[MAX_STRIP])
+    sums = cython.declare(Shorts[STRIP])
     matrix = layer.weights + first_column
     width: cython.Py_ssize_t = layer.width
     for j in range(columns // LANES):
@@ -216,7 +226,7 @@ def list_gradient_groups(layer: cython.pointer(Layer), groups: cython.p_int) -> 
 
 
 def backpropagate_layer(layer: cython.pointer(Layer), input_gradient: cython.p_short) -> cython.void:
-    groups = cython.declare(cython.int[8])
+    groups = cython.declare(cython.int[MAX_GROUPS])
     group_count = list_gradient_groups(layer, groups)
     memset(input_gradient, 0, layer.inputs * cython.sizeof(cython.short))
     for i in range(layer.active):
@@ -240,7 +250,7 @@ def update_layer(layer: cython.pointer(Layer), rate_scale: cython.float, dither:
     Most changes are less than one unit of a weight. So they are computed in 256ths of a unit, and rounded up or down
     by a pseudo-random dither.
     """
-    groups = cython.declare(cython.int[8])
+    groups = cython.declare(cython.int[MAX_GROUPS])
     group_count = list_gradient_groups(layer, groups)
     rate = cython.cast(cython.int, min(layer.learning_rate * rate_scale * 16, MAX_STEP))
     matrix, width, gradient = layer.weights, layer.width, layer.gradient
@@ -248,7 +258,7 @@ def update_layer(layer: cython.pointer(Layer), rate_scale: cython.float, dither:
         row = layer.rows[i]
         weights = matrix + row * width
         step = splat(min(max(layer.values[row] * rate >> 12, -MAX_STEP), MAX_STEP))  # the shift divides by ONE
-        dither += cython.cast(cython.uint, 1640531527)
+        dither += DITHER_ROW_STEP
         rounding = splat(dither >> 24)
         for g in range(group_count):
             first_column = groups[g]

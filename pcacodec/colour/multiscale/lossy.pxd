@@ -58,7 +58,8 @@ cdef class LossyCoder(Predictor):
     cdef Bits bits
     cdef float base_step  # that of a node of two points
     cdef float rd_lambda  # the squared steps of error that a nat is worth
-    cdef float step_exponent, quiet_variance
+    cdef float step_exponent  # the power by which steps shrink with a node's points
+    cdef float quiet_variance  # up to this expected variance, a coefficient stays out of the trellis
     cdef int states, state  # of the trellis
     cdef unsigned char[MAX_TRELLIS_STATES][2] next_state  # by state and the parity of the index
     cdef Split* splits  # of the present stage

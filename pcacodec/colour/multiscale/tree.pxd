@@ -71,6 +71,7 @@ cdef class ColourTree:
 cdef void prefetch_sums(const long long* sums, Extent* extent) noexcept nogil
 
 # Private to tree.py.
+cdef void prefetch_cube(const int* around) noexcept nogil
 cdef void measure(ColourTree tree, Py_ssize_t index, Py_ssize_t start, Py_ssize_t end) noexcept nogil
 cdef Py_ssize_t find_middle(const long long* keys, Py_ssize_t start, Py_ssize_t end, int bit) noexcept nogil
 cdef void child_mean(Node* parent, int weight, int is_upper, float* mean) noexcept nogil

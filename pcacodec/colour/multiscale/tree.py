@@ -10,6 +10,7 @@ which the nodes of the next levels find their neighbours.
 
 import cython
 import numpy as np
+from cython.cimports.pcacodec.core.neighbours import OWN_SLOT, SLOTS
 from cython.cimports.pcacodec.core.vector import prefetch
 
 from pcacodec.core import neighbours
@@ -20,7 +21,6 @@ from pcacodec.core.tables import aligned_empty
 STAGE_PARITIES = cython.declare(cython.int[8], [0, 7, 3, 4, 5, 2, 6, 1])
 INVERSE_CUBE_ROOTS = cython.declare(cython.float[3], [1, 0.7937005, 0.6299605])  # of 1, 2 and 4
 ROOT_RESIDUAL_STEPS = 4
-OWN_SLOT = 13
 LOOK_AHEAD = cython.declare(cython.int, 8)  # nodes, for prefetching
 
 CUBE_SLOTS = cython.declare(cython.uchar[:, :, ::1], neighbours.CUBE_SLOTS)
@@ -47,7 +47,7 @@ class ColourTree:
         self.bit = int(keys[0] ^ keys[self.points - 1]).bit_length() - 1
         self.size, self.per_side = 1, per_mean_side(self.bit)
         self.cuts = 3 if self.bit < 0 else 2 - self.bit % 3
-        self.cube_neighbours, self.cube_members = np.zeros((2, 27), np.int32), np.zeros((2, 8), np.int32)
+        self.cube_neighbours, self.cube_members = np.zeros((2, SLOTS), np.int32), np.zeros((2, 8), np.int32)
         self.cube_neighbours[1, OWN_SLOT] = self.cube_members[1, 0] = 1
 
         root = self.nodes + 1
@@ -78,17 +78,14 @@ class ColourTree:
             for index in range(first, end):
                 prefetch(self.nodes + index)
                 prefetch(cython.address(self.cube_members[extents[index].cube, 0]))
-                prefetch(cython.address(self.cube_neighbours[extents[index].cube, 0]))
-                prefetch(cython.address(self.cube_neighbours[extents[index].cube, 16]))
+                prefetch_cube(cython.address(self.cube_neighbours[extents[index].cube, 0]))
         for index in range(first, end):
             self.stage_nodes[count] = index
             count += extents[index].stage == parities
         for n in range(count):
             if n + LOOK_AHEAD < count:
                 coming = extents[self.stage_nodes[n + LOOK_AHEAD]].cube
-                prefetch(cython.address(self.cube_neighbours[coming, 0]))
-                prefetch(cython.address(self.cube_neighbours[coming, 13]))
-                prefetch(cython.address(self.cube_neighbours[coming, 26]))
+                prefetch_cube(cython.address(self.cube_neighbours[coming, 0]))
             extent = extents + self.stage_nodes[n]
             self.find_neighbours(extent.cube, extent.place, reach, self.stage_neighbours + n)
         self.stage_size = count
@@ -160,7 +157,7 @@ class ColourTree:
 
     def start_cubes(self) -> cython.void:
         """Makes each node a cube of its own."""
-        cube_neighbours: cython.int[:, ::1] = np.zeros((self.size + 1, 27), np.int32)
+        cube_neighbours: cython.int[:, ::1] = np.zeros((self.size + 1, SLOTS), np.int32)
         cube_members: cython.int[:, ::1] = np.zeros((self.size + 1, 8), np.int32)
         old_members = cython.address(self.cube_members[0, 0])
         with cython.nogil:
@@ -170,7 +167,7 @@ class ColourTree:
                 around = cython.address(cube_neighbours[index, 0])
                 cube_slots = cython.address(CUBE_SLOTS[3, extent.place, 0])
                 places = cython.address(PLACES[3, extent.place, 0])
-                for slot in range(27):
+                for slot in range(SLOTS):
                     holder: cython.Py_ssize_t = around_old_cube[cube_slots[slot]]
                     around[slot] = old_members[8 * holder + places[slot]]
                 extent.cube, extent.place, cube_members[index, 0] = index, 0, index
@@ -206,6 +203,13 @@ def running_sums(values: cython.const[cython.int][:, ::1]) -> np.ndarray:
             for c in range(3):
                 sums[i + 1, c] = sums[i, c] + values[i, c]
     return result
+
+
+def prefetch_cube(around: cython.p_const_int) -> cython.void:
+    """Starts loading a cube's neighbours, which may lie across three cache lines."""
+    prefetch(around)
+    prefetch(around + OWN_SLOT)
+    prefetch(around + SLOTS - 1)
 
 
 def prefetch_sums(sums: cython.p_const_longlong, extent: cython.pointer(Extent)) -> cython.void:

@@ -1,6 +1,7 @@
 from pcacodec.core.bits cimport Bits
+from pcacodec.core.neighbours cimport SLOTS
 from pcacodec.core.network cimport Layer, Network
-from pcacodec.geometry.occupancy.octree cimport SLOTS, OctreeLevel
+from pcacodec.geometry.occupancy.octree cimport OctreeLevel
 
 
 # The network's inputs, by their first row. Those that mark a case are one if it holds, and inactive otherwise.
@@ -43,7 +44,9 @@ cdef struct OccupancySample:
 
 
 cdef class OccupancyCoder(Network):
-    cdef float full_error, ring_below, sparse_share
+    cdef float full_error  # a node whose probabilities are wrong by this much in all is as important as any
+    cdef float ring_below  # the ring is looked at if fewer of the slots than this are filled
+    cdef float sparse_share  # of the sparse nodes, that are learnt from
     cdef int children_lately
     cdef Plane[3][PLANE_COUNT] planes
     cdef OccupancySample sample

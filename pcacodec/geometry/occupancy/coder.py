@@ -12,8 +12,9 @@ import cython
 import numpy as np
 from cython.cimports.libc.string import memset
 from cython.cimports.pcacodec.core.bits import Bits, chance
+from cython.cimports.pcacodec.core.neighbours import SLOTS
 from cython.cimports.pcacodec.core.network import GROUP, ONE, TO_LOGIT, Layer, Network
-from cython.cimports.pcacodec.geometry.occupancy.octree import SLOTS, OctreeLevel
+from cython.cimports.pcacodec.geometry.occupancy.octree import OctreeLevel
 
 from pcacodec.core import tables
 from pcacodec.core.morton import MAX_DEPTH
@@ -25,6 +26,7 @@ from pcacodec.geometry.occupancy.octree import occupancy_bytes
 INPUTS, OUTPUTS = INPUT_COUNT, OUTPUT_COUNT
 DEPTH_BITS = 5
 SPARSE_BELOW = cython.declare(cython.int, 8)  # nodes in the 3 x 3 x 3 box
+LEAST_ERROR = cython.declare(cython.int, 256)  # in 65536ths, so that even sure nodes are learnt from now and then
 MAX_SAMPLE_WEIGHT = cython.declare(cython.float, 64)
 LOWER_CHILDREN = cython.declare(cython.int[3], [0x55, 0x33, 0x0F])  # by axis, as bits of an occupancy byte
 BIT_COUNTS = cython.declare(cython.uchar[256], tables.BIT_COUNTS.tolist())
@@ -133,7 +135,7 @@ class OccupancyCoder(Network):
 
     def pick_node(self, error: cython.int, share: cython.float) -> cython.float:
         """`pick`, for a node that is as important as it was badly predicted. It also sets `sample.weight`."""
-        importance: cython.float = min((error + 256) / (65536 * self.full_error), 1)
+        importance: cython.float = min((error + LEAST_ERROR) / (65536 * self.full_error), 1)
         stands_for: cython.float = self.pick(importance * share)
         self.sample.weight = cython.cast(cython.int, 16 * min(stands_for * share, MAX_SAMPLE_WEIGHT))
         return stands_for
@@ -162,7 +164,7 @@ def list_neighbours(layer: cython.pointer(Layer), level: OctreeLevel, node: cyth
     they always write, and then count only what is there.
     """
     around = cython.address(level.neighbours[node, 0])
-    filled_slots = cython.declare(cython.int[28])
+    filled_slots = cython.declare(cython.int[SLOTS])
     filled: cython.int = 0
     active: cython.int = 0
     slot: cython.int

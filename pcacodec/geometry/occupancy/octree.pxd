@@ -1,8 +1,3 @@
-cdef enum:
-    SLOTS = 27  # the 3 x 3 x 3 nodes around a node: see core/neighbours.py
-    OWN_SLOT = 13
-
-
 cdef class OctreeLevel:
     cdef readonly int size
     # By node:

@@ -1,12 +1,12 @@
 # cython: language_level=3, infer_types=True
 # mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
-# ruff: noqa: F821
 """An octree, one level at a time, in which each node knows its neighbours."""
 
 from __future__ import annotations
 
 import cython
 import numpy as np
+from cython.cimports.pcacodec.core.neighbours import OWN_SLOT, SLOTS
 
 from pcacodec.core import neighbours
 
