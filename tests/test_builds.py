@@ -19,6 +19,7 @@ modules = [module for name, module in sys.modules.items() if name.startswith("pc
 print(cpu.BUILD, *{pathlib.Path(module.__file__).parent.name for module in modules})
 """
 HASH_STREAMS = """
+import sys; sys.path.append(".")  # for conftest: CI does not let Python look in the working folder
 import hashlib, pcacodec, conftest
 for cloud in conftest.voxel_cloud(20), conftest.scan_cloud():
     for options in {"preset": "fast"}, {"preset": "default"}, {"preset": "best"}, {"lossless": True}:
