@@ -1,5 +1,6 @@
 # cython: language_level=3, auto_pickle=False
-# mypy: disable-error-code="valid-type, attr-defined, has-type"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
+# ruff: noqa: F821
 """The adaptive model of one column of int64 numbers. It starts from nothing and learns as it codes.
 
 A number's residual, which is its difference from a prediction, becomes a few binary decisions: zero, sign, bit length,
@@ -14,58 +15,6 @@ defines exactly. Numbers are held as unsigned integers, because their sums must 
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from cython.cimports.pcacodec.columns.model import (
-    AT_LEAST_NODE,
-    AT_LEAST_WEIGHTS,
-    BY_ALL_GUIDES,
-    BY_GUIDE_A,
-    BY_OWN_PAST,
-    BY_PREVIOUS_NUMBER,
-    BY_RECENT_SIZE,
-    CHANGE_OF_A,
-    CHANGE_OF_B,
-    CHANGE_OF_C,
-    CLASSES,
-    CONTEXTS,
-    EXACT_SIZES,
-    GUIDES,
-    INPUTS,
-    LAST_CHANGE,
-    LAST_CHANGE_OF_A,
-    LAST_CHANGE_OF_B,
-    LENGTHS_SIZE,
-    LONGER_NODE,
-    LONGER_WEIGHTS,
-    LOOKUP_BITS,
-    MANTISSA_LENGTHS,
-    MANTISSA_PLACES,
-    MANTISSA_WEIGHTS,
-    MAX_COUNTER_BITS,
-    MAX_LENGTH,
-    MAX_SEEN,
-    NEGATIVE_NODES,
-    NODES_A_LENGTH,
-    OFFSET_OF_MEAN,
-    PROBABILITY_HALF,
-    PROBABILITY_SHIFT,
-    RATES_SIZE,
-    SECOND_LAST_CHANGE,
-    SHORTER_NODE,
-    SHORTER_WEIGHTS,
-    SIGN_NODE,
-    SIGN_WEIGHTS,
-    SOLVE_EVERY,
-    SQUASH_SIZE,
-    STRETCH_BITS,
-    STRETCH_SIZE,
-    WEIGHT_SETS,
-    ZERO_NODE,
-    ZERO_WEIGHTS,
-    A,
-    B,
-    C,
-    Rows,
-)
 from cython.cimports.pcacodec.core.bits import MAX_LOGIT, Bits, chance, log_odds
 
 from pcacodec.columns.costs import decision_costs

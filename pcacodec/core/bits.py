@@ -1,5 +1,6 @@
 # cython: language_level=3
-# mypy: disable-error-code="valid-type, attr-defined, has-type"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
+# ruff: noqa: F821
 """The binary coder: kernels call it bit by bit, with the same call for encoding and for decoding.
 
 A bit comes with a logit: the log-odds that it is a one, in 1/256 nat. The logit's size is rounded to one of 49 levels,
@@ -7,7 +8,7 @@ and a flag, set if the bit is the less likely one, joins that level's queue. All
 be set, so the ANS coder takes them eight at a time, as octets. The few that follow a queue's last whole block are coded
 singly. A stream holds each queue's count of blocks, then the blocks, then the singles.
 
-All of this is part of the format: see docs/format/entropy-coder.md.
+All of this is part of the format: see docs/format/entropy-coder.md. bits.pxd declares the constants.
 """
 
 from itertools import pairwise
@@ -18,19 +19,6 @@ from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.pcacodec.core import ans
 from cython.cimports.pcacodec.core.ans import Stack, Table
-from cython.cimports.pcacodec.core.bits import (
-    BLOCK,
-    FREQUENCY_HALF,
-    FREQUENCY_MAX,
-    LEVEL_SHIFT,
-    LEVELS,
-    MAX_COUNT_LENGTH,
-    MAX_LOGIT,
-    MAX_NUMBER_LENGTH,
-    MAX_SEEN,
-    OCTETS_A_BLOCK,
-    Queue,
-)
 
 from pcacodec.core import bit_tables
 from pcacodec.errors import OptionError, StreamError
