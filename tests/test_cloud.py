@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pcacodec.cloud import PointCloud, colour_peak
+from pcacodec.cloud import PointCloud
 from pcacodec.errors import InputError
 
 
@@ -16,25 +16,6 @@ def test_packed_colour_keeps_its_top_byte_apart():
     cloud = PointCloud.from_arrays(np.zeros((1, 3)), rgba=np.uint32([0x04010203]))
     assert cloud.rgb.tolist() == [[1, 2, 3]]
     assert cloud.points.view(cloud.roles.dtype)[cloud.roles.others[0]].tolist() == [4]
-
-
-@pytest.mark.parametrize(
-    ("values", "peak"),
-    [
-        (np.uint8([3]), 255),
-        (np.uint16([200]), 255),
-        (np.uint16([900]), 1023),
-        (np.int32([-5, 4000]), 4095),
-        (np.uint16([65280]), 65535),
-        (np.float32([0.4, np.nan, np.inf]), 1),
-        (np.float64([1.02]), 1.02),
-        (np.float32([240]), 255),
-        (np.float32([260]), 260),
-        (np.float32([]), 1),
-    ],
-)
-def test_colour_peak_follows_the_values(values, peak):
-    assert colour_peak(values) == peak
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from conftest import FAULTS, in_order, voxel_cloud
 
 import pcacodec
 from pcacodec import PointCloud
+from pcacodec.colour.scale import fit_scale
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -227,3 +228,22 @@ def test_exact_colour_of_more_values_than_a_palette_holds():
     rgb = cloud.rgb + np.random.default_rng(0).random(cloud.rgb.shape)
     assert len(np.unique(rgb)) > 2**16
     assert np.array_equal(coded(rgb, cloud.xyz, lossless=True)[0], rgb)
+
+
+@pytest.mark.parametrize(
+    ("values", "peak"),
+    [
+        (np.uint8([3]), 255),
+        (np.uint16([200]), 255),
+        (np.uint16([900]), 1023),
+        (np.int32([-5, 4000]), 4095),
+        (np.uint16([65280]), 65535),
+        (np.float32([0.4, np.nan, np.inf]), np.float32(0.4)),
+        (np.float64([1.02]), 1.02),
+        (np.float32([240]), 255),
+        (np.float32([260]), 260),
+        (np.float32([]), 1),
+    ],
+)
+def test_the_peak_follows_the_values(values, peak):
+    assert fit_scale(np.column_stack([values] * 3)).peak == peak

@@ -11,7 +11,8 @@ from conftest import INPUTS, scan_cloud
 from file_helpers import assert_same, mutated, written, written_with_notes
 
 import pcacodec
-from pcacodec.cloud import PointCloud, colour_peak
+from pcacodec.cloud import PointCloud
+from pcacodec.colour.scale import fit_scale
 from pcacodec.errors import InputError, OutputError, PcacodecError
 from pcacodec.formats import read, read_chunks, write, write_chunks
 
@@ -57,7 +58,8 @@ def test_sample_is_read_and_written_exactly(name):
     assert_same(cloud.points, truth(name))
     assert (",".join(dict.fromkeys(name.split()[0] for name in cloud.roles.colour)) or "-") == expected["colour"]
     if cloud.rgb is not None:
-        assert colour_peak(cloud.rgb) == float(expected["colour_peak"])
+        shifted = name == "pdal_las_fields.ply"  # 8-bit colour times 256, whose white is not the type's
+        assert fit_scale(cloud.rgb).peak == (255 * 256 if shifted else float(expected["colour_peak"]))
     again = read(written(cloud))
     assert_same(again.points, truth(name))
     assert (again.source, again.ordered) == (cloud.source, cloud.ordered)

@@ -22,7 +22,6 @@ class _Tensors(dict[str, np.ndarray]):
 
 @dataclass(frozen=True)
 class Weights:
-    path: Path
     digest: bytes  # four bytes: the file's CRC-32
     tensors: dict[str, np.ndarray]
 
@@ -61,6 +60,6 @@ def _read(path: Path, _modified: int) -> Weights:
     """The time of modification is part of the cache's key, so that a retrained file is read again."""
     data = path.read_bytes()
     try:
-        return Weights(path, zlib.crc32(data).to_bytes(4, "big"), _Tensors(safetensors.numpy.load(data)))
+        return Weights(zlib.crc32(data).to_bytes(4, "big"), _Tensors(safetensors.numpy.load(data)))
     except safetensors.SafetensorError as error:
         raise WeightsError(f"{path} is not a weights file: {error}") from error
