@@ -23,6 +23,7 @@ SHARED_MODULE = "pcacodec._cython_shared"
 VECTOR_KERNELS = {
     "pcacodec.core.network",
     "pcacodec.colour.multiscale.inputs",
+    "pcacodec.colour.multiscale.predictor",
     "pcacodec.training.replay",
 }
 

@@ -8,7 +8,7 @@ cdef enum:
     MAX_WIDTH = 256
     GROUP = 32  # a layer's width is a whole number of these groups of columns, and a group a whole number of vectors
     MAX_GROUPS = MAX_WIDTH // GROUP
-    STRIP = 2 * GROUP  # columns that are summed together: so many sums fit in any CPU's vector registers
+    STRIP = 4 * GROUP  # columns that are summed together, in vector registers
 
     # What stands for 1.0 in each kind of int16 number.
     ONE = 4096  # inputs and gradients
@@ -65,6 +65,6 @@ cdef int dot_product(const short* a, const short* b, int count) noexcept nogil
 # Private to network.py.
 cdef void run_layer(Layer* layer, int first_column, int columns) noexcept nogil
 cdef void rectify(const short* outputs, Layer* layer) noexcept nogil
-cdef int list_gradient_groups(Layer* layer, int* groups) noexcept nogil
+cdef int list_gradient_groups(Layer* layer, Py_ssize_t* groups) noexcept nogil
 cdef void backpropagate_layer(Layer* layer, short* input_gradient) noexcept nogil
 cdef void update_layer(Layer* layer, float rate_scale, unsigned int dither) noexcept nogil

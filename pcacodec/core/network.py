@@ -112,7 +112,7 @@ class Network:
         """A model fills `gradient` from `outputs` and from the sample that it has coded."""
 
     def backpropagate(self) -> cython.void:
-        """Fills every layer's gradient, after `forward`."""
+        """Fills every layer's gradient, after `forward`, and leaves the weights as they are."""
         self.differentiate()
         for k in range(self.depth - 1, 0, -1):
             backpropagate_layer(self.layers[k], self.layers[k - 1].gradient)
@@ -120,8 +120,10 @@ class Network:
     def learn(self) -> cython.void:
         """One step of gradient descent, after `forward`. The learning rates decay to an eighth."""
         rate_scale: cython.float = 0.125 + 0.875 * self.rate_half_life / (self.rate_half_life + 2.33 * self.updates + 1)
-        self.backpropagate()
-        for k in range(self.depth - 1, -1, -1):
+        self.differentiate()
+        for k in range(self.depth - 1, -1, -1):  # both steps for one layer, while its weights are in the cache
+            if k > 0:
+                backpropagate_layer(self.layers[k], self.layers[k - 1].gradient)
             update_layer(self.layers[k], rate_scale, self.dither)
             self.dither = self.dither * DITHER_MULTIPLIER + DITHER_INCREMENT
         self.updates += 1
@@ -165,11 +167,15 @@ def dot_product(a: cython.p_const_short, b: cython.p_const_short, count: cython.
 
 
 def run_layer(layer: cython.pointer(Layer), first_column: cython.int, columns: cython.int) -> cython.void:
-    """Computes some of a layer's outputs, strip by strip. An odd group may be left over."""
-    for strip in range(columns // STRIP):
-        sum_columns(layer, first_column + strip * STRIP, STRIP)
-    if columns % STRIP:
-        sum_columns(layer, first_column + columns - GROUP, GROUP)
+    """Computes some of a layer's outputs, in whole strips and then the groups that are left."""
+    end = first_column + columns
+    while end - first_column >= STRIP:
+        sum_columns(layer, first_column, STRIP)
+        first_column += STRIP
+    if end - first_column >= 2 * GROUP:
+        sum_columns(layer, first_column, 2 * GROUP)
+    if columns % (2 * GROUP):
+        sum_columns(layer, end - GROUP, GROUP)
 
 
 @cython.cfunc
@@ -180,9 +186,10 @@ def sum_columns(layer: cython.pointer(Layer), first_column: cython.int, columns:
     sums = cython.declare(Shorts[STRIP])
     matrix = layer.weights + first_column
     width: cython.Py_ssize_t = layer.width
+    bias = matrix + layer.inputs * width
     for j in range(columns // LANES):
-        sums[j] = splat(0)
-    for i in range(layer.active + 1):
+        sums[j] = multiply(load(bias + j * LANES), splat(ONE))
+    for i in range(layer.active):
         row = layer.rows[i]
         weights, value = matrix + row * width, splat(layer.values[row])
         for j in range(columns // LANES):
@@ -213,7 +220,7 @@ def rectify(outputs: cython.p_const_short, layer: cython.pointer(Layer)) -> cyth
     layer.active, layer.rows[active] = active, layer.inputs
 
 
-def list_gradient_groups(layer: cython.pointer(Layer), groups: cython.p_int) -> cython.int:
+def list_gradient_groups(layer: cython.pointer(Layer), groups: cython.p_Py_ssize_t) -> cython.int:
     """Lists the first column of each group whose gradient is not all zero, and returns how many there are."""
     count: cython.int = 0
     for group in range(layer.width // GROUP):
@@ -226,11 +233,11 @@ def list_gradient_groups(layer: cython.pointer(Layer), groups: cython.p_int) -> 
 
 
 def backpropagate_layer(layer: cython.pointer(Layer), input_gradient: cython.p_short) -> cython.void:
-    groups = cython.declare(cython.int[MAX_GROUPS])
+    groups = cython.declare(cython.Py_ssize_t[MAX_GROUPS])
     group_count = list_gradient_groups(layer, groups)
     memset(input_gradient, 0, layer.inputs * cython.sizeof(cython.short))
     for i in range(layer.active):
-        row = layer.rows[i]
+        row: cython.Py_ssize_t = layer.rows[i]
         weights = layer.weights + row * layer.width
         sums = splat_int(0)
         for g in range(group_count):
@@ -250,10 +257,11 @@ def update_layer(layer: cython.pointer(Layer), rate_scale: cython.float, dither:
     Most changes are less than one unit of a weight. So they are computed in 256ths of a unit, and rounded up or down
     by a pseudo-random dither.
     """
-    groups = cython.declare(cython.int[MAX_GROUPS])
+    groups = cython.declare(cython.Py_ssize_t[MAX_GROUPS])
     group_count = list_gradient_groups(layer, groups)
     rate = cython.cast(cython.int, min(layer.learning_rate * rate_scale * 16, MAX_STEP))
-    matrix, width, gradient = layer.weights, layer.width, layer.gradient
+    matrix, gradient = layer.weights, layer.gradient
+    width: cython.Py_ssize_t = layer.width
     for i in range(layer.active + 1):
         row = layer.rows[i]
         weights = matrix + row * width

@@ -10,10 +10,10 @@ each bracket here is part of the format. The constants mostly bring an input int
 import cython
 import numpy as np
 from cython.cimports.libc.math import sqrtf
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memcpy
 from cython.cimports.pcacodec.colour.multiscale.tree import RESIDUAL_ONE, ColourTree, Neighbours, Node
 from cython.cimports.pcacodec.core.network import MAX_ACTIVE, ONE, Layer, all_to_fixed, to_fixed
-from cython.cimports.pcacodec.core.vector import prefetch
+from cython.cimports.pcacodec.core.vector import LANES, prefetch, splat, store
 
 # A size x is seen as rough_log2(x + floor) * scale + shift.
 _LOG_FORMS = np.zeros((LOGARITHMS, 3))
@@ -78,8 +78,10 @@ def survey_neighbours(
     offset = cython.declare(cython.float[3])
     colour = cython.declare(cython.float[3])
     per_side: cython.float = tree.per_side
-    memset(around, 0, cython.sizeof(Neighbourhood))
-    around.count = neighbours.count
+    around.count, around.coded, around.coded_log_variance = neighbours.count, 0, 0
+    for c in range(3):
+        around.mean_energy[c] = around.difference_energy[c] = around.mean_products[c] = around.trend[c] = 0
+        around.coded_residual[c] = around.all_residual[c] = 0
     around.span_length = sqrtf(dot(node.span, node.span)) + f32(1e-6)
     for axis in range(3):
         split_axis[axis] = node.span[axis] * (per_side / around.span_length)
@@ -153,7 +155,8 @@ def list_neighbour_colours(
     active: cython.Py_ssize_t = 0
     for c in range(3):
         tap_scale[c] = prediction.gain * ONE / prediction.activity[c]
-        memset(taps.values[c], 0, cython.sizeof(taps.values[c]))
+        for j in range(TAP_COUNT // LANES):
+            store(taps.values[c] + j * LANES, splat(0))
     for k in range(neighbours.count):
         other, rank = tree.nodes + neighbours.nodes[k], neighbours.ranks[k]
         for c in range(3):
