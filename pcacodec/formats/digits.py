@@ -16,7 +16,8 @@ UNSIGNED = cython.declare(cython.uchar, ord("u"))
 SINGLE = cython.declare(cython.uchar, ord("f"))
 EXACT_BELOW = cython.declare(cython.double, 2.0**53)
 LONGEST_NUMBER = cython.declare(cython.int, 32)
-POWERS = cython.declare(cython.double[::1], np.array([float(10**power) for power in range(23)]))
+MAX_POWER = cython.declare(cython.int, 22)  # of ten, that a double holds exactly
+POWERS = cython.declare(cython.double[::1], np.array([float(10**power) for power in range(MAX_POWER + 1)]))
 
 Number = cython.struct(value=cython.double, last_place=cython.int, exact=cython.bint)
 
@@ -37,12 +38,12 @@ def parse(text: bytes, at: cython.Py_ssize_t, table: np.ndarray, kinds: bytes, m
     row: cython.Py_ssize_t
     column: cython.Py_ssize_t
     for row in range(cells.shape[0]):
-        while at < size and data[at] <= 32:
+        while at < size and data[at] <= ord(" "):
             at += 1
         line: cython.Py_ssize_t = at
         for column in range(cells.shape[1]):
             start: cython.Py_ssize_t = at
-            while at < size and data[at] > 32:
+            while at < size and data[at] > ord(" "):
                 at += 1
             if at == start:
                 return line, row, -1, too_fine
@@ -61,9 +62,9 @@ def parse(text: bytes, at: cython.Py_ssize_t, table: np.ndarray, kinds: bytes, m
                     cells[row, column] = unsigned
             except (ValueError, ArithmeticError):
                 return line, row, column, too_fine
-            while at < size and data[at] <= 32 and data[at] != 10 and data[at] != 13:
+            while at < size and data[at] <= ord(" ") and data[at] != ord("\n") and data[at] != ord("\r"):
                 at += 1
-        if at < size and data[at] > 32:
+        if at < size and data[at] > ord(" "):
             return line, row, -1, too_fine
     return at, cells.shape[0], -1, too_fine
 
@@ -96,31 +97,31 @@ def parse_whole(word: bytes, mark: int) -> int:
 def scan(word: cython.p_const_uchar, size: cython.Py_ssize_t, mark: cython.uchar) -> Number:
     """The power of ten of a decimal number's last digit, and its value if one rounded operation gives that exactly."""
     number: Number = Number(0.0, 0, False)
-    at: cython.Py_ssize_t = word[0] == 45 or word[0] == 43
+    at: cython.Py_ssize_t = word[0] == ord("-") or word[0] == ord("+")
     digits: cython.Py_ssize_t = 0
     after_mark: cython.bint = False
-    while at < size and digits < 1000 and (48 <= word[at] <= 57 or (word[at] == mark and not after_mark)):
+    while at < size and digits < 1000 and (ord("0") <= word[at] <= ord("9") or (word[at] == mark and not after_mark)):
         if word[at] == mark:
             after_mark = True
         else:
-            number.value = number.value * 10 + (word[at] - 48)
+            number.value = number.value * 10 + (word[at] - ord("0"))
             number.last_place -= after_mark
             digits += 1
         at += 1
-    if at + 1 < size and word[at] | 32 == 101:
-        sign: cython.int = -1 if word[at + 1] == 45 else 1
-        at += 1 + (at + 2 < size and (word[at + 1] == 45 or word[at + 1] == 43))
+    if at + 1 < size and (word[at] == ord("e") or word[at] == ord("E")):
+        sign: cython.int = -1 if word[at + 1] == ord("-") else 1
+        at += 1 + (at + 2 < size and (word[at + 1] == ord("-") or word[at + 1] == ord("+")))
         exponent: cython.int = 0
-        while at < size and exponent < 1000 and 48 <= word[at] <= 57:
-            exponent = exponent * 10 + word[at] - 48
+        while at < size and exponent < 1000 and ord("0") <= word[at] <= ord("9"):
+            exponent = exponent * 10 + word[at] - ord("0")
             at += 1
         number.last_place += sign * exponent
-    if at == size and digits and number.value < EXACT_BELOW and -22 <= number.last_place <= 22:
+    if at == size and digits and number.value < EXACT_BELOW and -MAX_POWER <= number.last_place <= MAX_POWER:
         if number.last_place < 0:
             number.value /= POWERS[-number.last_place]
         else:
             number.value *= POWERS[number.last_place]
-        number.value = -number.value if word[0] == 45 else number.value
+        number.value = -number.value if word[0] == ord("-") else number.value
         number.exact = True
     return number
 
@@ -130,8 +131,8 @@ def scan(word: cython.p_const_uchar, size: cython.Py_ssize_t, mark: cython.uchar
 def single_reproduces(value: cython.double, last_place: cython.int) -> cython.bint:
     moved: cython.double = fabs(cython.cast(cython.float, value) - value)
     if last_place < 0:
-        return not moved * POWERS[min(-last_place, 22)] > 0.50001
-    return not moved > 0.50001 * POWERS[min(last_place, 22)]
+        return not moved * POWERS[min(-last_place, MAX_POWER)] > 0.50001
+    return not moved > 0.50001 * POWERS[min(last_place, MAX_POWER)]
 
 
 def render(table: np.ndarray, kinds: bytes) -> bytes:
@@ -153,7 +154,7 @@ def render(table: np.ndarray, kinds: bytes) -> bytes:
                 at += put_decimal(out + at, False, whole, 0)
             else:
                 at += put_real(out + at, reals[row, column], kind[column] == SINGLE)
-            out[at] = 32 if column + 1 < cells.shape[1] else 10
+            out[at] = ord(" ") if column + 1 < cells.shape[1] else ord("\n")
             at += 1
     return out[:at]
 
@@ -162,7 +163,7 @@ def render(table: np.ndarray, kinds: bytes) -> bytes:
 def put_real(out: cython.p_char, value: cython.double, single: cython.bint) -> cython.int:
     size: cython.double = fabs(value)
     decimals: cython.int
-    for decimals in range(23):
+    for decimals in range(MAX_POWER + 1):
         digits: cython.double = rint(size * POWERS[decimals])
         if not digits < EXACT_BELOW:
             break
@@ -182,14 +183,14 @@ def put_decimal(
     backwards = cython.declare(cython.char[32])
     count: cython.int = 0
     while digits or count <= decimals:
-        backwards[count] = 48 + digits % 10
+        backwards[count] = ord("0") + digits % 10
         digits //= 10
         count += 1
-    out[0] = 45
+    out[0] = ord("-")
     at: cython.int = negative
     while count:
         if count == decimals:
-            out[at] = 46
+            out[at] = ord(".")
             at += 1
         count -= 1
         out[at] = backwards[count]
