@@ -11,6 +11,7 @@ PEAK_16 = 65535
 # How 8-bit levels are kept in wider types: as a level times this, or for floats as a level divided by this.
 INTEGER_FACTORS = (1, 256, 257)
 FLOAT_DIVISORS = (255, 1)
+FEWEST_LEVELS = 16  # that still show a picture
 SENSOR_DEPTHS = (8, 10, 12)  # colour that needs more bits is taken to be 16-bit, however dark
 
 
@@ -72,14 +73,16 @@ def _rescaled(values: Values, names: tuple[str, ...], kind: np.dtype, what: str)
     """From the scale that the values show to the whole range of `kind`. A few bright points do not set that scale."""
     from pcacodec.colour.scale import fit_scale
 
-    # The codec stretches dark fractions to fill its levels. Here they must stay as dark as they are.
-    white = max(fit_scale(values.sample(names)).peak, 1.0)
-    peak = np.iinfo(kind).max
+    scale, peak = fit_scale(values.sample(names)), np.iinfo(kind).max
+    # Dark fractions stay as dark as they are, unless next to nothing would be left of them.
+    white = scale.peak if scale.peak * peak < FEWEST_LEVELS else max(scale.peak, 1.0)
+    is_radiance = scale.toe > 0 and kind == np.uint8 and all(values.dtype[name].kind == "f" for name in names)
 
     def rescale(column: np.ndarray) -> np.ndarray:
-        return np.rint(np.nan_to_num(column * np.float64(peak / white)).clip(0, peak)).astype(kind)
+        levels = scale.to_levels(column) if is_radiance else column * np.float64(peak / white)
+        return np.rint(np.nan_to_num(levels).clip(0, peak)).astype(kind)
 
-    note = f"{what} is scaled and rounded to {8 * kind.itemsize} bits"
+    note = f"{what} is scaled{' logarithmically' * is_radiance} and rounded to {8 * kind.itemsize} bits"
     if not values.all(names, lambda column: (column >= 0) & (column <= np.float64(white))):
         note += f", and clipped to what was 0 to {white:g}"
     return Casts.of(names, rescale, note)
