@@ -51,7 +51,10 @@ def site_errors(slab: Slab, number: int, other: SlabbedCloud, scale: ColourScale
     """The errors in Y, U and V at each site of the slab with this `number`, against the `other` cloud."""
     if not len(slab.points):
         return np.empty((0, 3))
-    return (levels_of(slab.site_colours, scale) - levels_of(nearest_colours(slab, number, other), scale)) @ BT709.T
+    rgb = levels_of(slab.site_colours, scale) - levels_of(nearest_colours(slab, number, other), scale)
+    # Grey has no chroma, but the matrix would give it rounding noise. So the grey part goes to luma directly.
+    grey = rgb[:, :1]
+    return (rgb - grey) @ BT709.T + grey * (1, 0, 0)
 
 
 def scale_of(reference: ChunkedCloud) -> ColourScale:
