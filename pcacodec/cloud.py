@@ -215,6 +215,11 @@ def join_records(pieces: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([np.empty(0, np.uint8), *(piece.view(np.uint8) for piece in pieces)]).view(dtype)
 
 
+def take_records(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Like points[rows], but several times faster. numpy releases the GIL only for records that have no fields."""
+    return np.take(points.view((np.void, points.itemsize)), rows).view(points.dtype)
+
+
 def _find(names: tuple[str, ...], wanted: Iterable[str]) -> tuple[str, ...]:
     """The first property of each wanted name in any case, or nothing if one is missing."""
     by_lower_case = {name.lower(): name for name in reversed(names)}

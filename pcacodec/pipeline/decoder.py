@@ -28,6 +28,7 @@ from pcacodec.system.memory import available_memory
 from pcacodec.system.workers import Progress, Workers
 
 ROW_BYTES = 8
+POINTS_WORTH_A_THREAD = 50_000  # in restoring the order
 LAS_BOX_SLACK = 1e-4  # of a step: undoing a scale leaves rounding errors, which must not move a face off its points
 
 
@@ -77,7 +78,8 @@ def decode_stream(
         batches = _with_progress(workers.run(tasks), counts, most_points, progress)
         if header.keeps_order:
             spool = cleanup.enter_context(open_spool(sum(counts), scratch and scratch._replace(shared=False)))
-            pieces = restore_order(batches, header, spool)
+            spare_thread = workers.has_spare_threads(1) and sum(counts) > POINTS_WORTH_A_THREAD
+            pieces = restore_order(batches, header, spool, spare_thread)
         else:
             pieces = (batch.points for batch in batches)
         yield ChunkedCloud(

@@ -1,22 +1,25 @@
 """Putting decoded points back in their order: by the rows that they carry, or by a sort."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from pcacodec.cloud import take_records
 from pcacodec.columns.lattice import to_ordinals
 from pcacodec.core.morton import MAX_DEPTH, to_keys
 from pcacodec.core.sorting import KEY_BITS, run_starts, sort_keys
 from pcacodec.pipeline.spool import Records, Spool
-from pcacodec.stream.header import Header, Sort
+from pcacodec.stream.header import Header, Sort, SortKey
 from pcacodec.stream.limits import MAX_SORTED_POINTS
 from pcacodec.stream.wire import check
+from pcacodec.system.workers import in_background
 
 ROWS_PER_BIN = MAX_SORTED_POINTS // 2  # the points that are sorted at once; ties can make them up to twice as many
 HALF = 32  # bits of an ordinal
 
 
-def restore_order(batches: Iterable[Records], header: Header, spool: Spool) -> Iterator[np.ndarray]:
+def restore_order(batches: Iterable[Records], header: Header, spool: Spool, spare_thread: bool) -> Iterator[np.ndarray]:
     """Deals the points into bins that follow each other in the order, and then sorts one bin at a time."""
     sort = header.sort
     for batch in filter(lambda batch: len(batch.points), batches):
@@ -35,8 +38,11 @@ def restore_order(batches: Iterable[Records], header: Header, spool: Spool) -> I
             rows, picks = sort_keys(rows)
             check(run_starts(rows).all(), "two points have the same row")
         else:
-            picks = _sorted_rows(points, sort)
-        yield np.take(points, picks)
+            picks = _sorted_rows(points, sort, spare_thread)
+        first, second = np.array_split(picks, 2)
+        second_half = in_background(partial(take_records, points, second), spare_thread)
+        yield take_records(points, first)
+        yield second_half()
 
 
 def _deal(batch: Records, bins: np.ndarray | None, spool: Spool) -> None:
@@ -67,15 +73,14 @@ def leading_key(points: np.ndarray, rule: Sort) -> np.ndarray:
     return np.multiply(points[name], -1.0 if descending else 1.0, dtype=np.float64)
 
 
-def _sorted_rows(points: np.ndarray, rule: Sort) -> np.ndarray:
+def _sorted_rows(points: np.ndarray, rule: Sort, spare_thread: bool) -> np.ndarray:
     """A stable sort by the rule. The keys are packed into as few words as they fit, each of which takes one pass."""
     if rule.interleaved:
         return sort_keys(_morton_keys(points, rule))[1]
     words: list[np.ndarray] = []
     free_bits = 0
-    for digits in (
-        part for key in rule.keys for part in _digits(np.ascontiguousarray(points[key.name]), key.descending)
-    ):
+    keys = [in_background(partial(_digits, points, key), spare_thread) for key in rule.keys]
+    for digits in (part for key in keys for part in key()):
         bits = int(digits.max()).bit_length()
         if bits > free_bits or not words:
             words.append(digits.astype(np.int64))
@@ -90,8 +95,9 @@ def _sorted_rows(points: np.ndarray, rule: Sort) -> np.ndarray:
     return rows
 
 
-def _digits(values: np.ndarray, descending: bool) -> list[np.ndarray]:
-    """Numbers from 0 up, of at most 32 bits and the most significant first, that sort as the values do."""
+def _digits(points: np.ndarray, key: SortKey) -> list[np.ndarray]:
+    """Numbers from 0 up, of at most 32 bits and the most significant first, that sort as the key does."""
+    values = np.ascontiguousarray(points[key.name])
     whole = values.astype(np.int32)
     if np.array_equal(whole, values):  # voxels take few bits this way
         parts = [whole]
@@ -100,4 +106,4 @@ def _digits(values: np.ndarray, descending: bool) -> list[np.ndarray]:
     else:
         ordinals = to_ordinals(values + values.dtype.type(0))  # adding zero makes -0.0 and 0.0 equal
         parts = [(ordinals >> HALF).astype(np.int32), ordinals.astype(np.uint32)]
-    return [(part.max() - part if descending else part - part.min()).view(np.uint32) for part in parts]
+    return [(part.max() - part if key.descending else part - part.min()).view(np.uint32) for part in parts]

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from pcacodec.cloud import join_records
+from pcacodec.cloud import join_records, take_records
 from pcacodec.errors import OutputError
 
 IN_MEMORY = 2**21  # points: a larger cloud goes through a temporary file
@@ -22,7 +22,7 @@ class Records(NamedTuple):
     rows: np.ndarray | None = None  # where each point stood in the input, if the points are numbered
 
     def take(self, picks: np.ndarray) -> "Records":
-        return Records(np.take(self.points, picks), None if self.rows is None else self.rows[picks])
+        return Records(take_records(self.points, picks), None if self.rows is None else self.rows[picks])
 
     @classmethod
     def join(cls, pieces: list["Records"]) -> "Records":
