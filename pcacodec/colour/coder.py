@@ -5,7 +5,7 @@ from pathlib import Path
 from pcacodec.colour.exact import ExactCoder
 from pcacodec.colour.interface import Channels, ColourCoder
 from pcacodec.colour.labels import LabelCoder
-from pcacodec.colour.lossy import LossyCoder
+from pcacodec.colour.lossy import LossyColourCoder
 from pcacodec.stream.header import Coding, ColourMethod
 from pcacodec.stream.wire import checksum_of
 
@@ -17,7 +17,7 @@ def open_colour_coder(coding: Coding, weights: Path | None, device: str | None, 
     """Without a digest, it takes the weights that new streams get."""
     match coding.colour_method:
         case ColourMethod.LOSSY:
-            return LossyCoder(coding, weights, digest, device)
+            return LossyColourCoder(coding, weights, digest, device)
         case ColourMethod.EXACT:
             return ExactCoder(coding, weights, digest)
         case ColourMethod.LABELS:

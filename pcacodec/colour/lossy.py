@@ -17,7 +17,7 @@ from pcacodec.stream.wire import Reader, Writer
 OCTAVES_AT_THE_PLAIN_RATE = 4  # a logarithmic scale that spans more is coded at a higher rate
 
 
-class LossyCoder:
+class LossyColourCoder:
     def __init__(self, coding: Coding, weights: Path | None, digest: bytes | None, device: str | None) -> None:
         entry = REGISTRY[coding.model]
         self._model = load_model(coding.model, coding.preset, weights, digest, device)
