@@ -132,7 +132,7 @@ def test_check_draws_on_the_frames_and_keeps_old_pictures(root, pair, tmp_path):
     changed = (cv2.imread(tmp_path / "out/000001_000000.png") != cv2.imread(pair[0])).any(2)
     assert changed[cv2.imread(root / "train/000001/mask_visib/000000_000001.png", 0) > 0].mean() > 0.99
     assert changed.mean() < 0.3
-    with pytest.raises(OutputError, match="-f"):
+    with pytest.raises(OutputError, match="already exists: use `overwrite`"):
         pose("check", root, "-o", tmp_path / "out")
 
 

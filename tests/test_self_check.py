@@ -48,7 +48,7 @@ def test_a_wrong_answer_stops_encoding_and_not_decoding(tmp_path, monkeypatch):
 def test_the_answers_outlive_a_retraining(tmp_path, monkeypatch):
     for name in "geometry-fast", "multiscale-fast", "lossless":
         released = weights.load_weights(name)
-        shutil.copy(released.path, tmp_path / f"{name}.{released.digest.hex()}.safetensors")
+        shutil.copy(weights.SHIPPED / f"{name}.safetensors", tmp_path / f"{name}.{released.digest.hex()}.safetensors")
         retrained = {key: tensor // 2 if key.endswith(".0") else tensor for key, tensor in released.tensors.items()}
         safetensors.numpy.save_file(retrained, tmp_path / f"{name}.safetensors")
     before = pcacodec.encode(voxel_cloud(4), preset="fast")

@@ -75,6 +75,8 @@ def _divert_complaints(complaints: int) -> None:
     os.dup2(complaints, STDERR)
     logging.basicConfig(stream=sys.__stderr__)
     logging.captureWarnings(True)
+    # Only the interpreter's own reports come here, such as CPython 3.11's after a bytearray could not be allocated.
+    sys.excepthook = lambda _kind, error, _trace: print(repr(error), file=sys.__stderr__)
     # A thread that dies of an error leaves others waiting for it for ever.
     threading.excepthook = lambda event: _end_if_out_of_memory(event.exc_value)
     sys.unraisablehook = lambda event: _end_if_out_of_memory(event.exc_value)
