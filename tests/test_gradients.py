@@ -9,7 +9,8 @@ from functools import cache, partial
 import numpy as np
 import pytest
 from conftest import voxel_cloud
-from plain_networks import earlier, exp2, log2, question_head
+from plain_colour import earlier, question_head
+from plain_network import exp2, log2
 from scipy.special import stdtr
 
 from pcacodec.core.morton import to_keys

@@ -5,7 +5,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from conftest import voxel_cloud
-from plain_networks import ExactDecoder, LossyDecoder, PlainNetwork, decode_occupancy
+from plain_colour import ExactDecoder, LossyDecoder
+from plain_network import PlainNetwork
+from plain_occupancy import decode_occupancy
 
 from pcacodec import WeightsError
 from pcacodec.colour import PRESETS

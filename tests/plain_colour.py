@@ -1,165 +1,29 @@
-"""Second decoders in plain numpy. They follow network.md, occupancy.md and colour.md in docs/format/, and keep those
-pages' names. They use nothing of the package.
+"""A second decoder in plain numpy. It follows docs/format/colour.md, keeps its names, and uses nothing of the package.
 
 A Python float that meets a float32 becomes a float32, so `float(x)` marks where a page says `double`.
 """
 
 import math
-from collections import defaultdict
 from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 from plain_decoder import PlainBits, chance, log_odds
+from plain_network import (
+    SLOT_OFFSETS,
+    PlainNetwork,
+    clamp,
+    coordinates,
+    dot,
+    exp2,
+    fixed,
+    log2,
+    single,
+    wrap,
+)
 
-single = np.float32
 CHANNELS = range(3)
 PAIRS = [(0, 1), (0, 2), (1, 2)]
-
-
-def clamp(x, low, high):
-    return min(max(x, low), high)
-
-
-def wrap(x, dtype):
-    return np.asarray(x).astype(dtype).astype(np.int64)
-
-
-def fixed(x):
-    return np.clip(single(x) * 4096 + 32768.5, 1, 65535).astype(int) - 32768
-
-
-def log2(x):
-    return single(single(x).view(np.int32) - 0x3F800000) * 2**-23
-
-
-def exp2(x):
-    return np.int32(int(clamp(single(x), -30, 30) * 2**23) + 0x3F800000).view(single)
-
-
-def dot(u, v):
-    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
-
-
-def coordinates(key):
-    return [sum((key >> 3 * k + axis & 1) << k for k in range(21)) for axis in range(3)]
-
-
-class PlainNetwork:
-    """network.md"""
-
-    def __init__(self, tensors, name):
-        self.weights = [tensors[f"{name}.{k}"].astype(np.int64) for k in range(4) if f"{name}.{k}" in tensors]
-        self.rate_half_life, self.share_half_life, *self.learning_rates = tensors[f"{name}.learning"]
-        self.updates, self.left_over, self.dither = single(0), single(0), 0
-
-    def forward(self, inputs):
-        """`inputs` maps the active rows, in order, to their values."""
-        self.lists = []
-        for weights in self.weights:
-            rows, values = np.array([*inputs.items(), (len(weights) - 1, 4096)], np.int64).T
-            self.lists.append((rows, values))
-            outputs = wrap(((weights[rows] * values[:, None] + 2**14) >> 15).sum(0), np.int16)
-            inputs = {j: 4 * min(output, 8191) for j, output in enumerate(outputs.tolist()) if output > 0}
-        return outputs
-
-    def share(self):
-        return single(float(self.share_half_life) / (float(self.share_half_life + self.updates) + 1))
-
-    def pick(self, p):
-        self.left_over += min(p, 1)
-        if self.left_over < 1:
-            return 0
-        self.left_over -= 1
-        return single(1) / min(p, 1)
-
-    def learn(self, gradient):
-        half_life = float(self.rate_half_life)
-        scale = single(0.125 + 0.875 * half_life / (half_life + 2.33 * float(self.updates) + 1))
-        for k in reversed(range(len(self.weights))):
-            weights, (rows, values) = self.weights[k], self.lists[k]
-            before = np.zeros(len(weights), np.int64)
-            sums = wrap(4096 + weights[rows] @ gradient, np.int32) >> 13
-            before[rows] = np.clip(sums, -32767, np.where(values < 32764, 32767, 0))
-
-            rate = int(min(self.learning_rates[k] * scale * 16, 32000))
-            steps = np.clip(values * rate >> 12, -32000, 32000)
-            noise = (self.dither + 1640531527 * np.arange(1, len(rows) + 1)) % 2**32 >> 24
-            changes = ((gradient * steps[:, None] + 2**14 >> 15) + noise[:, None]) >> 8
-            weights[rows] = wrap(weights[rows] + changes, np.int16)
-            self.dither = (self.dither * 1664525 + 1013904223) % 2**32
-            gradient = before[:-1]
-        self.updates += 1
-
-
-# occupancy.md
-
-SLOT_OFFSETS = [np.array((dx, dy, dz)) for dz, dy, dx in product((-1, 0, 1), repeat=3)]
-PLACE_OFFSETS = [np.array(coordinates(place)) for place in range(8)]
-FACE_OFFSETS = [*-np.eye(3, dtype=int), *np.eye(3, dtype=int)]
-
-
-def decode_occupancy(tensors, payload):
-    bits, network = PlainBits(payload), PlainNetwork(tensors, "occupancy")
-    full_error, ring_below, sparse_share = tensors["occupancy.settings"]
-    keys, nodes_above, lately = [0], 1, 0
-    for height in reversed(range(bits.plain(5))):
-        level = dict.fromkeys((tuple(coordinates(key)) for key in keys), 0)  # each node's byte
-        plane, children = defaultdict(lambda: [0] * 4), []
-        for key, at in zip(keys, level, strict=True):
-            present = sum(tuple(at + offset) in level for offset in SLOT_OFFSETS)
-            rows = neighbour_rows(level, at) + (ring_rows(level, at) if present < ring_below else [])
-            inputs = dict.fromkeys([*rows, 2947 + 8 * min(height, 3) + key % 8], 4096)
-            inputs |= {2979: 1024 * len(keys) // nodes_above, 2980: lately}
-            inputs |= {2935 + 4 * a + k: plane[a, at[a] % 4096][k] for a in range(3) for k in range(4)}
-            output = network.forward(inputs)
-
-            prefix, error, misses, places = 1, 0, np.zeros(256, np.int64), []
-            for place in range(8):
-                b = 1
-                if prefix != 128:
-                    logit = int(output[prefix]) >> 2
-                    b = bits.bit(logit)
-                    error += chance(-logit if b else logit)
-                    misses[prefix] = 65536 * b - chance(logit)
-                prefix = 2 * prefix + b
-                if b:
-                    places.append(place)
-            level[at] = sum(1 << place for place in places)
-            children += [8 * key + place for place in places]
-
-            lately += (1024 * len(places) - lately) >> 4
-            for a, half in product(range(3), range(2)):
-                p, seen = plane[a, at[a] % 4096], 4096 if any(place >> a & 1 == half for place in places) else -4096
-                p[half] += (seen - p[half]) >> 2
-                p[2 + half] += (seen - p[2 + half]) >> 5
-            s = network.share() * (sparse_share if present < 8 else 1)
-            if picked := network.pick(min((error + 256) / (65536 * full_error), 1) * s):
-                network.learn(wrap((misses * int(16 * min(picked * s, 64)) + 32) >> 6, np.int16))
-        keys, nodes_above = children, len(keys)
-    return keys
-
-
-def neighbour_rows(level, at):
-    rows = []
-    for slot, offset in enumerate(SLOT_OFFSETS):
-        b = level.get(tuple(at + offset))
-        if b:
-            rows += [32 * slot + b % 16, 32 * slot + 16 + b // 16]
-        elif b is not None:
-            faces = sum((tuple(at + offset + face) in level) << k for k, face in enumerate(FACE_OFFSETS))
-            rows.append(864 + 64 * slot + faces)
-    return rows
-
-
-def ring_rows(level, at):
-    near = [2 * (np.array(at) // 2 + offset) + place for offset in SLOT_OFFSETS for place in PLACE_OFFSETS]
-    ring = [other - at for other in near if tuple(other) in level and abs(other - at).max() == 2]
-    return [2592 + (offset + 3) @ (1, 7, 49) for offset in ring] + [2763]
-
-
-# colour.md
-
 RANKED_SLOTS = [4, 22, 10, 12, 14, 16, 1, 3, 5, 7, 19, 21, 23, 25, 9, 11, 15, 17, 0, 2, 6, 8, 18, 20, 24, 26]
 STEPS = dict(enumerate([2200, 1200, 680, 380, 215, 101, 49.5, 23.3, 12, 6.2, 3.2, 1.7, 0.9, 0.5, 0.27], -2))
 TRELLISES = {4: (5, 2), 8: (11, 4), 16: (19, 4), 32: (37, 8), 64: (67, 20)}
