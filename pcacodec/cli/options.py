@@ -45,6 +45,16 @@ def absolute(_context: click.Context, _option: click.Parameter, name: str | None
     return None if name is None else Path(name).absolute()
 
 
+def _steps_by_name(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
+    steps = {}
+    for pair in pairs:
+        name, _, step = pair.rpartition("=")
+        if not name:
+            raise click.BadParameter(f"{pair!r} is not NAME=STEP, such as intensity=0.01")
+        steps[name] = click.FLOAT(step)
+    return steps
+
+
 force = click.option("-f", "--force", is_flag=True, help="Overwrite existing output.")
 threads = click.option(
     "-T",
@@ -78,6 +88,17 @@ weights = click.option(
     callback=absolute,
     metavar="DIR",
     help="A folder of weights from `pcacodec train`.",
+)
+visual = click.option("--visual", is_flag=True, help="Keep what the eye sees: the points may move, merge or change.")
+cell = click.option("--cell", type=int, metavar="1..8", help="With --visual: code cells this many voxels wide.")
+size = click.option("--size", metavar="BYTES", help="The best stream within this size, such as 250k or 1.5M.")
+drop = click.option("--drop", multiple=True, metavar="NAME", help="Leave out a property. May be repeated.")
+round_to = click.option(
+    "--round",
+    multiple=True,
+    metavar="NAME=STEP",
+    callback=_steps_by_name,
+    help="Round a property to multiples of STEP. May be repeated.",
 )
 device = click.option("--device", metavar="NAME", help="Where torch runs: cpu, cuda, cuda:1.  [default: a GPU if any]")
 source = click.argument("source", metavar="IN", type=click.Path(readable=False, allow_dash=True))

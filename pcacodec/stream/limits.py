@@ -5,6 +5,7 @@ MAX_TILE_POINTS = 2**22
 MAX_TILE_BYTES = 2**29  # of a tile's decoded records
 MAX_TILE_STREAMS = 64
 MAX_ZONES = 64
+MAX_CELL = 8  # voxels along the side of a cell that is filled
 MAX_SORTED_POINTS = 2**21  # between two splitters of a sort
 
 RATE_STEPS = 1024  # a rate is stored as a whole number of these fractions
