@@ -1,7 +1,6 @@
 """What a user can ask of the encoder."""
 
 import math
-import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from pathlib import Path
 from pcacodec.colour import DEFAULT_MODEL, DEFAULT_PRESET, MODELS, PRESETS, REGISTRY
 from pcacodec.errors import OptionError
 from pcacodec.stream.limits import MAX_CELL, MAX_TILE_POINTS
+from pcacodec.system.amounts import parse_amount
 
 LOWEST_USER_RATE, DEFAULT_RATE, HIGHEST_USER_RATE = 1, 6, 7  # only a search for a target goes beyond these
 MAX_BITS = 32
@@ -20,7 +20,6 @@ EXCLUSIVE = (
     ("visual", "lossless"),
     ("keep_order", "any_order"),
 )
-MULTIPLIERS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Options:
 
     def __post_init__(self) -> None:
         self._normalise()
-        for name in "psnr", "bpp", "precision", "size":
+        for name in "psnr", "bpp", "precision":
             value = getattr(self, name)
             _require(value is None or 0 < value < math.inf, f"`{name}` must be a number above 0")
         for name, low, high in (
@@ -82,7 +81,7 @@ class Options:
         """Gives one form to the options that may be given in several."""
         normal = {
             "visual": bool(self.visual or self.cell),
-            "size": parse_amount(self.size, "size") if isinstance(self.size, str) else self.size,
+            "size": None if self.size is None else math.ceil(parse_amount("size", self.size)),
             "drop": (self.drop,) if isinstance(self.drop, str) else tuple(self.drop or ()),
             "round": dict(self.round or {}),
         }
@@ -107,14 +106,6 @@ class Options:
         later += [("round", name, float(step)) for name, step in sorted(self.round.items())]
         values = [float(value or 0) for value in numbers + switches]
         return zlib.crc32(repr((values, self.model, self.preset, *later)).encode())
-
-
-def parse_amount(text: str, option: str) -> int:
-    """A number of bytes or bits, such as 1500, 250k or 1.5M. The letters are powers of 1000."""
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+) ?([kmg]?)b?", text.strip().lower())
-    if not found:
-        raise OptionError(f"`{option}` must be a number, which may end in k, M or G, and not {text!r}")
-    return round(float(found[1]) * MULTIPLIERS[found[2]])
 
 
 def _require(condition: bool, message: str) -> None:

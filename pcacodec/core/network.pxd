@@ -5,7 +5,8 @@ cdef enum:
     MAX_LAYERS = 4
     MAX_INPUTS = 3072
     MAX_ACTIVE = 320  # inputs that have a value at one time, with room to write a few too many
-    MAX_WIDTH = 256
+    MAX_WIDTH = 512
+    MAX_HIDDEN_WIDTH = 256  # all of a hidden layer's units may be active inputs of the next
     GROUP = 32  # a layer's width is a whole number of these groups of columns, and a group a whole number of vectors
     MAX_GROUPS = MAX_WIDTH // GROUP
     STRIP = 4 * GROUP  # columns that are summed together, in vector registers

@@ -139,6 +139,7 @@ def _layers_fit(matrices: list[np.ndarray], learning: np.ndarray, inputs: int, o
         [matrix.shape for matrix in matrices] == shapes
         and widths[len(widths) - 1] == outputs
         and all([width % GROUP == 0 and 0 < width <= MAX_WIDTH for width in widths])
+        and all([width <= MAX_HIDDEN_WIDTH for width in widths[: len(widths) - 1]])
         and learning.ndim == 1
         and len(learning) >= 2 + len(matrices)
         and np.all((learning >= 0) & np.isfinite(learning))

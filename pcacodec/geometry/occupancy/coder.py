@@ -50,7 +50,7 @@ class OccupancyCoder(Network):
             self.first.values[row] = ONE
 
     def code(self, bits: Bits, keys: np.ndarray | None, count: int) -> np.ndarray:
-        """Writes `count` distinct rising keys, or reads them if `keys` is None."""
+        """Writes distinct rising keys, or reads `count` of them if `keys` is None. Returns the keys that were coded."""
         true_bytes = [] if keys is None else occupancy_bytes(keys)
         depth = bits.code_plain(len(true_bytes), DEPTH_BITS)
         if depth > MAX_DEPTH:
@@ -63,15 +63,13 @@ class OccupancyCoder(Network):
             truth: cython.uchar[::1] = np.zeros(level.size, np.uint8) if keys is None else true_bytes[height]
             with cython.nogil:
                 children = self.code_level(bits, above, level, height, cython.address(truth[0]))
-            if children > count:
+            if keys is None and children > count:
                 raise StreamError("the stream is damaged: its octree holds too many cells")
             if height > 0:
                 above, level = level, level.next_level(children)
-        if children != count:
+        if keys is None and children != count:
             raise StreamError("the stream is damaged: its octree holds too few cells")
-        if keys is not None:
-            return keys
-        return level.child_keys(count) if depth > 0 else np.zeros(1, np.int64)
+        return level.child_keys(children) if depth > 0 else np.zeros(1, np.int64)
 
     def code_level(
         self, bits: Bits, above: OctreeLevel, level: OctreeLevel, height: cython.int, truth: cython.p_const_uchar
@@ -96,6 +94,7 @@ class OccupancyCoder(Network):
             add_input(self.first, CHILDREN_LATELY, self.children_lately)
             list_planes(self.first, planes)
 
+            self.forward_to_last_layer()
             error = self.code_byte(bits, truth[node - 1])
             occupancy = level.occupancy[node] = self.sample.occupancy
             children += BIT_COUNTS[occupancy]
@@ -110,7 +109,6 @@ class OccupancyCoder(Network):
         occupancy: cython.int = 0
         error: cython.int = 0
         # Of the 255 outputs only eight are read. The first six are in the first two groups.
-        self.forward_to_last_layer()
         self.compute_outputs(0, 2 * GROUP)
         for place in range(8):
             bit: cython.int = 1
