@@ -4,6 +4,21 @@ import numpy as np
 
 from pcacodec.columns.lattice import MAX_DIGITS, Affine, Decimal, Floating, Lattice, Numbered, distinct_values
 
+LARGEST_STEP = 2**61
+LARGEST_DECIMAL_STEP = 10**6
+SLACK = 1e-12  # for the rounding errors in a step that should be whole
+
+
+def multiples_of(step: float, dtype: np.dtype) -> Decimal | Affine:
+    """The lattice to round to. A step such as 0.01 gives decimals, and an integer type takes the whole step below."""
+    if dtype.kind != "f":
+        return Decimal(int(np.clip(step * (1 + SLACK), 1, LARGEST_STEP)))
+    for digits in range(MAX_DIGITS + 1):
+        whole = round(min(step * 10**digits, LARGEST_DECIMAL_STEP))
+        if whole / 10**digits == step:
+            return Decimal(whole, 0, digits)
+    return Affine(step, 0.0)
+
 
 def fit_lattice(values: np.ndarray, likely: Lattice | None = None) -> Numbered:
     """The column on the coarsest lattice that can be found for it. `likely` is one that it was rounded to."""

@@ -20,6 +20,8 @@ from pcacodec.system.output import Target, atomic_output
 __all__ = [
     "EXTENSIONS",
     "Origin",
+    "depends_on_rows",
+    "for_new_points",
     "format_of",
     "plain_form",
     "read",
@@ -129,6 +131,20 @@ def with_true_metadata(cloud: ChunkedCloud) -> tuple[ChunkedCloud, list[str]]:
 
     metadata, notes = for_part(source.metadata, source.count or 0, count)
     return replace(cloud, source=Source(source.format, metadata, count)), notes
+
+
+def depends_on_rows(cloud: ChunkedCloud) -> bool:
+    """Whether the metadata needs every point in its place, as a pixel grid, a PLY's edges and LAS waveforms do."""
+    return bool(cloud.source.metadata) and _module(cloud.source.format).depends_on_rows(cloud)
+
+
+def for_new_points(cloud: ChunkedCloud, count: int) -> Source:
+    """The source for `count` points that stand for the whole cloud, but are not its own.
+
+    A file that is written with it has their counts and bounds, and needs no note to say so.
+    """
+    source = cloud.source
+    return Source(source.format, source.metadata and _module(source.format).for_new_points(cloud, count), count)
 
 
 def without_appended_index(source: Source) -> Source:

@@ -131,6 +131,15 @@ def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
     return [line[1:].strip() for line in header.comments if b".PCD v" not in line], only_here
 
 
+def depends_on_rows(cloud: ChunkedCloud) -> bool:
+    header = read_header(io.BytesIO(cloud.source.metadata))
+    return header.height > 1 and header.width * header.height == cloud.count
+
+
+def for_new_points(cloud: ChunkedCloud, count: int) -> bytes:
+    return cloud.source.metadata  # the writer mends the width
+
+
 def with_comments(comments: list[bytes], dtype: np.dtype) -> bytes:
     return Header([FIRST_COMMENT, *(b"# " + text for text in comments)], _fields_of(dtype)).to_bytes()
 

@@ -13,7 +13,7 @@ def from_las(cloud: ChunkedCloud) -> ChunkedCloud:
     header = las.header_of(cloud)
     point_format = laspy.PointFormat(header.point_format)
     standard = [name for name in point_format.dimension_names if name not in ("X", "Y", "Z")]
-    extras = header.extras(header.records + header.extended_records)
+    extras = header.all_extras
     described = header.dtype_with(extras)
 
     def convert(chunk: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from pcacodec.formats.las.header import (
     read_extended_records,
     read_front,
 )
+from pcacodec.formats.las.properties import WAVE_PACKET
 from pcacodec.formats.las.tally import Tally
 
 COPC_OWNERS = (b"copc", b"entwine")
@@ -104,6 +105,17 @@ def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
     if others:
         only_here.append(f"{len(others)} other LAS records")
     return gps_time.comments(header), only_here
+
+
+def depends_on_rows(cloud: ChunkedCloud) -> bool:
+    """A waveform belongs to one point, and is found only through it."""
+    return all(name in (cloud.dtype.names or ()) for name, _ in WAVE_PACKET)
+
+
+def for_new_points(cloud: ChunkedCloud, count: int) -> bytes:
+    header = header_of(cloud)
+    header.forget_counts()
+    return header.to_metadata()
 
 
 def was_compressed(metadata: bytes) -> bool:

@@ -40,6 +40,7 @@ HAS_TIME_OFFSET = 64
 RECORD_HEAD = struct.Struct("<2x 16s H H 32x")
 EXTENDED_RECORD_HEAD = struct.Struct("<2x 16s H Q 32x")
 RECORD_KEY = struct.Struct("<2x 16s H")
+DESCRIPTION_BYTES = 32
 
 # Records that mean something here, as owner and number.
 LASZIP = (b"laszip encoded", 22204)
@@ -57,6 +58,12 @@ class Record(NamedTuple):
     @classmethod
     def make(cls, key: tuple[bytes, int], data: bytes) -> "Record":
         return cls(RECORD_HEAD.pack(*key, len(data)), data)
+
+    def with_data(self, data: bytes) -> "Record":
+        """The head keeps its description."""
+        length_bytes = len(self.head) - RECORD_KEY.size - DESCRIPTION_BYTES
+        length = len(data).to_bytes(length_bytes, "little")
+        return Record(self.head[: RECORD_KEY.size] + length + self.head[-DESCRIPTION_BYTES:], data)
 
     @property
     def key(self) -> tuple[bytes, int]:
@@ -159,6 +166,11 @@ class Header:
         """
         return self.dtype_with(self.extras(self.records))
 
+    @property
+    def all_extras(self) -> list[Extra]:
+        """The properties in the extra bytes, also those that only an extended record describes."""
+        return self.extras(self.records + self.extended_records)
+
     def dtype_with(self, extras: list[Extra]) -> np.dtype:
         return make_dtype(standard_properties(self.point_format) + [(extra.name, extra.kind) for extra in extras])
 
@@ -166,6 +178,12 @@ class Header:
         """The properties in the extra bytes, as these records describe them."""
         descriptors = b"".join(record.data for record in records if record.key == EXTRA_BYTES)
         return extra_properties(self.point_format, self.row_bytes, descriptors)
+
+    def forget_counts(self) -> None:
+        """Makes this a new header, for which the writer counts the points and finds their ranges."""
+        self.legacy_count = 0
+        if self.minor_version >= 4:
+            self.long_count = 0
 
     def front(self, points_bytes: int = 0) -> bytes:
         """What comes before the points. The header's offsets are set to suit `points_bytes` of them."""

@@ -31,7 +31,7 @@ _EXTENDED = [
 ]
 _RGB = [("red", "<u2"), ("green", "<u2"), ("blue", "<u2")]
 _NIR = [("nir", "<u2")]
-_WAVE_PACKET = [
+WAVE_PACKET = [
     ("wavepacket_index", "u1"),
     ("wavepacket_offset", "<u8"),
     ("wavepacket_size", "<u4"),
@@ -45,13 +45,13 @@ POINT_FORMATS = {
     1: _LEGACY + _TIME,
     2: _LEGACY + _RGB,
     3: _LEGACY + _TIME + _RGB,
-    4: _LEGACY + _TIME + _WAVE_PACKET,
-    5: _LEGACY + _TIME + _RGB + _WAVE_PACKET,
+    4: _LEGACY + _TIME + WAVE_PACKET,
+    5: _LEGACY + _TIME + _RGB + WAVE_PACKET,
     6: _EXTENDED,
     7: _EXTENDED + _RGB,
     8: _EXTENDED + _RGB + _NIR,
-    9: _EXTENDED + _WAVE_PACKET,
-    10: _EXTENDED + _RGB + _NIR + _WAVE_PACKET,
+    9: _EXTENDED + WAVE_PACKET,
+    10: _EXTENDED + _RGB + _NIR + WAVE_PACKET,
 }
 
 # An extra-bytes record is a list of descriptors. Each has a data type, option bits, a name and, for each of up to
@@ -112,6 +112,12 @@ def without_ranges(descriptors: bytes) -> bytes:
         if data_type != UNTYPED:
             result[at + OPTIONS_AT] &= ~(HAS_MIN | HAS_MAX)
     return bytes(result)
+
+
+def split_descriptors(descriptors: bytes) -> list[tuple[bytes, int]]:
+    """Each descriptor, with the number of properties that it describes."""
+    pieces = [descriptors[at : at + DESCRIPTOR.size] for at in _descriptor_starts(descriptors)]
+    return [(piece, len(_described(*DESCRIPTOR.unpack(piece)))) for piece in pieces]
 
 
 def _descriptor_starts(descriptors: bytes) -> range:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, Source, properties_of
 from pcacodec.formats import rows
-from pcacodec.formats.ply import body
+from pcacodec.formats.ply import body, part
 from pcacodec.formats.ply.header import ASCII, LITTLE_ENDIAN, plain_header, read_header
 
 COMMENT = b"comment "
@@ -55,9 +55,19 @@ def describe(metadata: bytes) -> tuple[list[bytes], list[str]]:
     if not metadata:
         return [], []
     header = read_header(io.BytesIO(metadata))
-    lines = header.comments + [line for element in header.elements for line in element.comments]
+    lines = header.all_comments
     comments = [line[len(COMMENT) :] if line.lower().startswith(COMMENT.strip()) else line for line in lines]
     return comments, [f"the {element.rows} {element.what}" for element in header.elements if element.rows]
+
+
+def depends_on_rows(cloud: ChunkedCloud) -> bool:
+    return part.depends_on_rows(cloud.source.metadata, cloud.count or 0)
+
+
+def for_new_points(cloud: ChunkedCloud, count: int) -> bytes:
+    if count == cloud.count:
+        return cloud.source.metadata
+    return part.for_part(cloud.source.metadata, cloud.count or 0, count)[0]
 
 
 def with_comments(comments: list[bytes], dtype: np.dtype) -> bytes:

@@ -66,6 +66,10 @@ class Header(NamedTuple):
         vertex = self.vertex
         return [element for element in self.elements if element is not vertex]
 
+    @property
+    def all_comments(self) -> list[bytes]:
+        return self.comments + [line for element in self.elements for line in element.comments]
+
     def with_vertices(self, dtype: np.dtype, count: int, encoding: bytes = LITTLE_ENDIAN) -> "Header":
         """This header for other points. Types keep their spelling."""
         old = self.vertex

@@ -10,8 +10,24 @@ from pcacodec.formats.ply.header import Element, read_header
 
 # How PCL and the Stanford scans give the size of a grid, besides PCL's camera.
 GRID_SIZE = re.compile(rb"obj_info\s+num_(cols|rows)\b", re.IGNORECASE)
+SEVERAL_GRID_ROWS = re.compile(rb"obj_info\s+num_rows\s+0*([2-9]|[1-9]\d)", re.IGNORECASE)
 # Names of elements and properties that hold the numbers of vertices.
 VERTEX_NUMBERS = re.compile(rb"edge|vert|point|index|indices|^v_?\d$", re.IGNORECASE)
+
+
+def depends_on_rows(metadata: bytes, count: int) -> bool:
+    """Whether the metadata lays the `count` points out in a grid, or refers to them by their numbers."""
+    stored = io.BytesIO(metadata)
+    header = read_header(stored)
+    body.check_limits(header.other_elements)
+    for element in header.elements:
+        data = body.binary_element(stored, element, swap=False)
+        if _is_grid_camera(element, data, count):
+            if np.frombuffer(data, element.dtype)["viewporty"] > 1:
+                return True
+        elif element.rows and _refers_to_vertices(element, count):
+            return True
+    return any(map(SEVERAL_GRID_ROWS.match, header.all_comments))
 
 
 def for_part(metadata: bytes, source_count: int, count: int) -> tuple[bytes, list[str]]:
@@ -32,8 +48,7 @@ def for_part(metadata: bytes, source_count: int, count: int) -> tuple[bytes, lis
             continue
         elements.append(element._replace(comments=_without_grid_size(element.comments)))
         other_rows += data
-    comments = header.comments + [line for element in header.elements for line in element.comments]
-    if any(map(GRID_SIZE.match, comments)):
+    if any(map(GRID_SIZE.match, header.all_comments)):
         dropped.append("the size of the grid")
     if dropped:
         notes.append(f"left out, as it is not true of these points: {', '.join(dropped)}")
