@@ -110,6 +110,11 @@ def test_a_pipe_in_a_folder_is_not_waited_for(pipe, command, ball):
         ("ref/ball.ply missing.ply", "missing.ply"),
         ("ref/ball.ply back", "two files or two folders"),
         ("ref/ball.ply back/ball.ply --plot rd.png", "--plot is for a sweep"),
+        ("ref/ball.ply back/ball.ply --bits 8", "--bits is for a sweep"),
+        ("ref/ball.ply back/ball.ply --peak -1", "--peak must be"),
+        ("ref/ball.ply --precision 0", "--precision must be"),
+        ("ref/ball.ply --model raht --bits 4", "plain RAHT codes only colour"),
+        ("ref/ball.ply --anchor gpcc", "no rows for a cloud named ball"),
         ("ref/ball.ply --exact", "name DECODED"),
         ("ref/ball.ply back/ball.ply --ignore colour,lable", "--ignore names 'lable'"),
         ("ref/ball.ply --csv ref/ball.ply -f", "also an input"),
@@ -141,3 +146,27 @@ def test_tmc3_is_given_a_copy_that_it_can_read(ball, tmp_path):
     encode, _ = tmc3.commands(Path("tmc3"), Subject(Path("deep.ply")), 3, tmp_path)
     (copy,) = (word.partition("=")[2] for word in map(str, encode) if word.startswith("--uncompressedDataPath"))
     assert pcacodec.read(copy).points.tobytes() == ball.points.tobytes()
+
+
+def test_moved_points_are_told_in_words_and_figures(ball):
+    pcacodec.write("moved.ply", pcacodec.PointCloud.from_arrays(ball.xyz + np.float32([0.25, 0, 0]), ball.rgb))
+    done = run("eval", "ref/ball.ply", "moved.ply", "--peak", 100)
+    assert "0.25 away (RMS) and at most 0.25" in done.stderr[0]
+    assert f"{10 * math.log10(3 * 100**2 / 0.25**2):.4f}" in tables(done)[0][0]
+
+
+def test_a_sweep_takes_the_encoders_options_and_then_counts_whole_streams(ball):
+    sweep = ["eval", "ref/ball.ply", "--precision", 2, "--psnr", 35, "--psnr", 30]
+    rows = strict_json(run(*sweep, "--precision", 3, "--json", "--plot", "rd.svg"))["rows"]
+    assert [row["codec"] for row in rows] == ["multiscale precision=2"] * 2 + ["multiscale precision=3"] * 2
+    data = pcacodec.encode(ball, precision=2, psnr=30)
+    assert (rows[0]["total_bpp"], rows[0]["psnr_d2"]) == (
+        8 * len(data) / len(ball),
+        pcacodec.evaluate(ball, data).psnr_d2,
+    )
+    assert all(label in Path("rd.svg").read_text() for label in ("total bits per point", "D1-PSNR"))
+    lines = [f"{2 * row['bytes']},{row['psnr_y']}" for row in rows[:2]]
+    Path("twice.csv").write_text("\n".join(["bytes,psnr_y", *lines]))
+    (delta,) = strict_json(run(*sweep, "--anchor", "twice.csv", "--json"))["deltas"]
+    assert delta["bd_rate_y"] == pytest.approx(-50)
+    assert "counts colour" in refusal("eval", "ref/ball.ply", "--anchor", "twice.csv")

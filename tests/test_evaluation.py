@@ -1,6 +1,7 @@
 import itertools
 import math
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from file_helpers import written
 
 from pcacodec import InputError, PointCloud, decode_file, encode_file, evaluate, read, write
 from pcacodec.evaluation.anchors import RESULTS, Anchors
-from pcacodec.evaluation.curves import Curve, bjontegaard
+from pcacodec.evaluation.curves import Curve, Point, bjontegaard
 from pcacodec.evaluation.sweep import RATES, Sweep
 
 FAULTS = INPUTS.parent / "faults"
@@ -153,7 +154,7 @@ def test_a_coordinate_of_1e308_is_one_more_point(tmp_path):
     quality = evaluate(PointCloud.from_arrays(far, reference.rgb[np.r_[: len(reference), 0, 0]]), decoded)
     assert quality.psnr_y == pytest.approx(PC_ERROR["thinned"][0], abs=1.5)
     cloud = PointCloud.from_arrays(far, np.zeros(far.shape, np.uint8))
-    assert Sweep(cloud).measure(7, render=tmp_path / "far.png").psnr_y > 50
+    assert Sweep(cloud).measure(7, render=tmp_path / "far.png").errors.psnr_y > 50
     with pytest.raises(InputError, match="voxelised"):
         Sweep(cloud, "raht").measure(1)
 
@@ -189,9 +190,13 @@ def test_each_duplicate_is_also_measured_against_its_own_point():
 
 def test_bjontegaard_on_straight_lines():
     def line(bits, gain):
-        return Curve.of("line", [(bits * 2**k, 30 + 3 * k + gain, 32 + 3 * k + gain) for k in range(5)])
+        return Curve.of(
+            "line",
+            [Point(bits * 2**k, y, y + 2, 2**k, 2 * y + gain) for k, y in enumerate(range(30 + gain, 45 + gain, 3))],
+        )
 
-    assert bjontegaard(line(1, 0), line(0.5, 0)) == pytest.approx((-50, -50, 3, 3))
+    assert bjontegaard(line(1, 0), line(0.5, 0)) == pytest.approx((-50, -50, 3, 3, 0, 0))
+    assert bjontegaard(line(1, 0), line(1, 2))[-2:] == pytest.approx((-50, 2))
     assert math.isnan(bjontegaard(line(1, 0), line(1, 20)).bd_rate_y)
 
 
@@ -201,6 +206,14 @@ def test_the_stored_anchors_give_the_papers_figures_for_longdress():
     rates = [bjontegaard(curves[name], curves["SparsePCAC"]).bd_rate_y for name in ("gpcc-v14-raht", "gpcc-v6-raht")]
     assert [round(rate) for rate in rates] == [27, -31]
     assert files[0].curves("longdress", 1000) == []
+
+
+def test_the_shipped_gpcc_anchors_suit_the_sweep():
+    exact, moving = (Anchors.named(Path("gpcc"), total=moves, moves_points=moves) for moves in (False, True))
+    assert [curve.codec for curve in exact.curves("loot", 805_285)] == ["gpcc-v28-raht", "gpcc-v23-raht"]
+    (trisoup,) = moving.curves("loot", 805_285, total=True)
+    assert (trisoup.bpp[0], trisoup.psnr_d1[0]) == pytest.approx((8 * (689 + 3343) / 805_285, 55.7881))
+    assert moving.curves("lion", 245_118, total=True)[0].bpp[0] == pytest.approx(8 * (78_950 + 613) / 245_118)
 
 
 @pytest.mark.parametrize(
@@ -239,9 +252,9 @@ def test_plain_raht_trades_bits_for_quality():
     sweep = Sweep(voxel_cloud(), "raht")
     for rate in RATES:
         sweep.measure(rate)
-    assert (np.diff(sweep.curve.bpp) > 0).all()
-    assert (np.diff(sweep.curve.psnr_y) > 0).all()
+    assert (np.diff(sweep.curve().bpp) > 0).all()
+    assert (np.diff(sweep.curve().psnr_y) > 0).all()
     # An orthonormal transform with a step of 4 adds an error of about 4**2 / 12.
-    assert sweep.rate_points[-1].psnr_y == pytest.approx(10 * math.log10(255**2 * 12 / 16), abs=0.5)
+    assert sweep.rate_points[-1].errors.psnr_y == pytest.approx(10 * math.log10(255**2 * 12 / 16), abs=0.5)
     with pytest.raises(InputError, match="voxelised"):
         Sweep(scan_cloud(), "raht").measure(1)

@@ -1,6 +1,7 @@
 """The rows of `pcacodec eval` as a table, as JSON and as cells of a CSV file."""
 
 import json
+import math
 import re
 from typing import NamedTuple
 
@@ -18,14 +19,22 @@ class Figure(NamedTuple):
 # A table has those of these columns that its rows have: labels, then figures, then notes.
 LABELS = {"cloud": "cloud", "codec": "codec", "anchor": "against"}
 FIGURES = {
-    "rate": Figure("rate", "d"),
+    "rate": Figure("rate", ".3g"),
     "bytes": Figure("bytes", ","),
+    "total_bpp": Figure("bpp", ".4f"),
+    "geometry_bytes": Figure("geometry bytes", ","),
     "colour_bytes": Figure("colour bytes", ","),
     "bpp": Figure("colour bpp", ".4f"),
     "psnr_y": Figure("Y dB", ".4f"),
     "psnr_u": Figure("U dB", ".4f"),
     "psnr_v": Figure("V dB", ".4f"),
     "psnr_yuv": Figure("YUV dB", ".4f"),
+    "psnr_d1": Figure("D1 dB", ".4f"),
+    "psnr_d2": Figure("D2 dB", ".4f"),
+    "rms_distance": Figure("moved, RMS", ".4g"),
+    "hausdorff": Figure("Hausdorff", ".4g"),
+    "normal_error_mean": Figure("normals, mean deg", ".3f"),
+    "normal_error_rms": Figure("RMS deg", ".3f"),
     "encode_seconds": Figure("encode s", ".2f"),
     "decode_seconds": Figure("decode s", ".2f"),
     "psnr_y_per_point": Figure("Y dB per point", ".4f"),
@@ -33,15 +42,27 @@ FIGURES = {
     "bd_rate_yuv": Figure("BD-rate YUV %", "+.1f"),
     "bd_psnr_y": Figure("BD-PSNR Y dB", "+.2f"),
     "bd_psnr_yuv": Figure("BD-PSNR YUV dB", "+.2f"),
+    "bd_rate_d1": Figure("geometry BD-rate D1 %", "+.1f"),
+    "d1_margin": Figure("least D1 gain at equal Y dB", "+.2f"),
 }
 NOTES = {"differences": "differs in", "weights": "weights"}
+# These columns are shown only if a row has something other than zero in the one that they go by.
+GO_BY = {
+    "hausdorff": ("psnr_d1", "psnr_d2", "rms_distance", "hausdorff"),
+    "normal_error_rms": ("normal_error_mean", "normal_error_rms"),
+    "bd_rate_d1": ("bd_rate_d1",),
+    "d1_margin": ("d1_margin",),
+    "weights": ("weights",),
+}
+ONLY_FOR_TOTALS = {"total_bpp", "geometry_bytes"}
 
 
-def as_table(rows: list[Row]) -> str:
-    """The weights and the PSNR per point get a column only if they say something."""
-    shown = set(rows[0])
-    if not any(row.get("weights") for row in rows):
-        shown.discard("weights")
+def as_table(rows: list[Row], total: bool = False) -> str:
+    """`total` says that a sweep counted whole streams."""
+    shown = set(rows[0]) if total else set(rows[0]) - ONLY_FOR_TOTALS
+    for deciding, columns in GO_BY.items():
+        if not any(_says_something(row.get(deciding)) for row in rows):
+            shown.difference_update(columns)
     if not any(map(duplicates_matter, rows)):
         shown.discard("psnr_y_per_point")
     labels, figures, notes = ([name for name in group if name in shown] for group in (LABELS, FIGURES, NOTES))
@@ -53,6 +74,10 @@ def as_table(rows: list[Row]) -> str:
         cells += [row[name] or (_no_differences(row) if name == "differences" else "-") for name in notes]
         body.append([messages.printable(cell) for cell in cells])
     return markdown(head, body, labels=len(labels), notes=len(notes))
+
+
+def _says_something(value: object) -> bool:
+    return bool(value) and not (isinstance(value, float) and math.isnan(value))
 
 
 def _no_differences(row: Row) -> str:

@@ -3,10 +3,11 @@
 A comparison starts in `metrics`, and goes this way:
 
     inputs -> pair (layout, equality, colour_depth) -+-> changes (hashes)
-                                                     +-> slabs -> psnr (nearest) -> render
+                                                     +-> measures: slabs -> nearest -+-> psnr -> render
+                                                     |                               +-> distances (normals)
                                                      +-> metadata
 
-A `study` runs a `sweep` for each cloud and model, and compares their `curves` with `anchors`.
+A `study` runs a `sweep` for each cloud and each curve of its `plan`, and compares the `curves` with `anchors`.
 """
 
 from pcacodec.evaluation.metrics import Quality, evaluate

@@ -9,39 +9,68 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pcacodec.errors import InputError
-from pcacodec.evaluation.curves import Curve
+from pcacodec.evaluation.curves import Curve, Point
 from pcacodec.evaluation.psnr import combined_psnr
 
-RESULTS = Path(__file__).parent / "results"  # G-PCC's and published ones, for the benchmark
+RESULTS = Path(__file__).parent / "results"  # G-PCC's and published ones
+V28_FILE, OLDER_FILE = RESULTS / "gpcc_v28.csv", RESULTS / "gpcc_lossy.csv"  # the older has only colour's bytes
+GPCC = "gpcc"  # the name that stands for the shipped results of G-PCC
+TRISOUP, RAHT_CODECS = "gpcc-v28-trisoup", ("gpcc-v28-raht", "gpcc-v23-raht")
 MAX_BYTES = 4 << 20
+WHOLE_COLUMNS = ("points", "bytes", "geometry_bytes", "colour_bytes")
 
 
 class Row(NamedTuple):
     codec: str
     cloud: str
     points: float  # NaN if not given, like the rest
-    bpp: float
+    bpp: float  # of colour
+    bytes: float
+    geometry_bytes: float
     colour_bytes: float
     psnr_y: float
     psnr_yuv: float
+    psnr_d1: float
+
+    def on_curve(self, points: int, total: bool) -> Point:
+        bpp = self.bpp if math.isnan(self.colour_bytes) else 8 * self.colour_bytes / points
+        geometry_bpp = 8 * self.geometry_bytes / points
+        if total:
+            bpp = geometry_bpp + bpp if math.isnan(self.bytes) else 8 * self.bytes / points
+        return Point(bpp, self.psnr_y, self.psnr_yuv, geometry_bpp, self.psnr_d1)
 
 
 class Anchors:
-    """Needs the columns psnr_y, and colour_bytes or bpp. Also reads codec, cloud, points, psnr_u and psnr_v."""
+    """The rows of one or more files. docs/evaluation.md lists their columns."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self.rows = _read_rows(path)
-        except (InputError, csv.Error) as error:
-            raise InputError(f"{path}: {error}") from None
+    def __init__(self, *paths: Path) -> None:
+        self.path, self.rows = paths[0], []
+        for path in paths:
+            try:
+                self.rows += _read_rows(path)
+            except (InputError, csv.Error) as error:
+                raise InputError(f"{path}: {error}") from None
 
-    def curves(self, cloud: str, points: int) -> list[Curve]:
-        """A curve for each codec that has rows for this cloud."""
+    @classmethod
+    def named(cls, name: Path, total: bool, moves_points: bool) -> "Anchors":
+        """A file, or the shipped G-PCC: RAHT on exact geometry, but trisoup, where there is any, if points move."""
+        if str(name) != GPCC or name.is_file():
+            return cls(name)
+        anchors = cls(V28_FILE) if total else cls(V28_FILE, OLDER_FILE)
+        trisoup = [row for row in anchors.rows if row.codec == TRISOUP and moves_points]
+        covered = {row.cloud for row in trisoup}
+        anchors.rows = trisoup + [row for row in anchors.rows if row.codec in RAHT_CODECS and row.cloud not in covered]
+        return anchors
+
+    def curves(self, cloud: str, points: int, total: bool = False) -> list[Curve]:
+        """A curve for each codec that has rows for this cloud: of all its bytes with `total`, else of its colour."""
         by_codec = defaultdict(list)
         for row in self._rows_of(_folded(cloud), points):
-            bpp = row.bpp if math.isnan(row.colour_bytes) else 8 * row.colour_bytes / points
-            by_codec[row.codec].append((bpp, row.psnr_y, row.psnr_yuv))
+            point = row.on_curve(points, total)
+            if math.isnan(point.bpp):
+                needed = "the whole stream: bytes, or geometry_bytes too" if total else "colour: colour_bytes or bpp"
+                raise InputError(f"{self.path}: this sweep counts {needed}, which {row.codec} lacks")
+            by_codec[row.codec].append(point)
         return [Curve.of(codec, rows) for codec, rows in by_codec.items()]
 
     def _rows_of(self, name: str, points: int) -> list[Row]:
@@ -78,7 +107,7 @@ def _read_rows(path: Path) -> list[Row]:
         None,
     )
     if top is None:
-        raise InputError("no line names the columns psnr_y, and colour_bytes or bpp (the text must be UTF-8)")
+        raise InputError("no line names the columns psnr_y, and colour_bytes, bpp or bytes (the text must be UTF-8)")
     delimiter = max(",;\t", key=lines[top].count)
     table = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True)
     names = [re.sub("[- ]", "_", name.strip().lower()).replace("color", "colour") for name in next(table)]
@@ -101,19 +130,30 @@ def _read_rows(path: Path) -> list[Row]:
 def _parse_row(cells: dict[str, str], default_codec: str, where: str) -> Row:
     def number(name: str) -> float:
         text = cells.get(name, "")
-        whole = name in ("points", "colour_bytes")
-        if whole and not re.fullmatch(r"\d*([.,]0{1,2})?", text):  # 1,234 and 1.234 could each be either
+        if name in WHOLE_COLUMNS and not re.fullmatch(
+            r"\d*([.,]0{1,2})?", text
+        ):  # 1,234 and 1.234 could each be either
             raise InputError(f"{where}: {name} {text!r} must be a whole number, without separators")
         try:
             return float(text.replace(",", ".") or "nan")
         except ValueError:
             raise InputError(f"{where}: {name} {text!r} is not a number") from None
 
-    points, bpp, size, y, u, v = map(number, ("points", "bpp", "colour_bytes", "psnr_y", "psnr_u", "psnr_v"))
-    if math.isnan(y) or not (0 <= bpp < math.inf or 0 <= size < math.inf):
-        raise InputError(f"{where}: a row needs psnr_y, and colour_bytes or bpp")
+    def number_if_any(name: str) -> float:
+        """Only some sweeps need these columns, so the others take a file whatever they hold."""
+        try:
+            return number(name)
+        except InputError:
+            return math.nan
+
+    points, bpp, colour, y, u, v = map(number, ("points", "bpp", "colour_bytes", "psnr_y", "psnr_u", "psnr_v"))
+    total, geometry, d1 = map(number_if_any, ("bytes", "geometry_bytes", "psnr_d1"))
+    if (math.isnan(y) and not math.isfinite(d1)) or not any(0 <= size < math.inf for size in (bpp, colour, total)):
+        raise InputError(f"{where}: a row needs psnr_y, and colour_bytes, bpp or bytes")
     for name in ("codec", "cloud"):
         if cells.get(name) == "":
             raise InputError(f"{where}: the {name} is missing")
     cloud = re.sub(r"^'|\.(ply|pcd|las|laz)$", "", _folded(cells.get("cloud", "")))
-    return Row(cells.get("codec", default_codec), cloud, points, bpp, size, y, combined_psnr(y, u, v))
+    return Row(
+        cells.get("codec", default_codec), cloud, points, bpp, total, geometry, colour, y, combined_psnr(y, u, v), d1
+    )

@@ -2,21 +2,35 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
+class Point(NamedTuple):
+    """Bits are those for each point of the source. A figure that is not known is None or NaN."""
+
+    bpp: float  # of colour, or of the whole stream
+    psnr_y: float | None
+    psnr_yuv: float | None
+    geometry_bpp: float | None = None
+    psnr_d1: float | None = None
+
+
 class Curve(NamedTuple):
+    """The fields of some `Point`s, from the fewest bits up."""
+
     codec: str
     bpp: np.ndarray
     psnr_y: np.ndarray
-    psnr_yuv: np.ndarray  # NaN where only Y is known
+    psnr_yuv: np.ndarray
+    geometry_bpp: np.ndarray
+    psnr_d1: np.ndarray
 
     @classmethod
-    def of(cls, codec: str, points: Iterable[tuple[float, float | None, float | None]]) -> "Curve":
-        """From (bpp, Y-PSNR, YUV-PSNR) in any order."""
-        return cls(codec, *np.array(sorted(points, key=lambda point: point[0]), np.float64).reshape(-1, 3).T)
+    def of(cls, codec: str, points: Iterable[Point]) -> "Curve":
+        rising = sorted(points, key=lambda point: point.bpp)
+        return cls(codec, *np.array(rising, np.float64).reshape(-1, len(Point._fields)).T)
 
 
 class Delta(NamedTuple):
@@ -26,16 +40,32 @@ class Delta(NamedTuple):
     bd_rate_yuv: float
     bd_psnr_y: float
     bd_psnr_yuv: float
+    bd_rate_d1: float  # of the geometry's bits alone
+    d1_margin: float  # the least by which D1 is above the anchor's at the same Y-PSNR
 
 
 def bjontegaard(anchor: Curve, curve: Curve) -> Delta:
     """PCHIP through log rate and PSNR, averaged over the range that both curves cover."""
-    rates, psnrs = [], []
-    for channel in ("psnr_y", "psnr_yuv"):
-        first, second = (_frontier(each.bpp, getattr(each, channel)) for each in (anchor, curve))
-        rates.append(100 * math.expm1(_mean_gap(first[::-1], second[::-1])))
-        psnrs.append(_mean_gap(first, second))
-    return Delta(*rates, *psnrs)
+
+    def rate_and_gain(bits: str, psnr: str) -> tuple[float, float]:
+        first, second = (_frontier(getattr(each, bits), getattr(each, psnr)) for each in (anchor, curve))
+        return 100 * math.expm1(_mean_gap(first[::-1], second[::-1])), _mean_gap(first, second)
+
+    (rate_y, gain_y), (rate_yuv, gain_yuv) = rate_and_gain("bpp", "psnr_y"), rate_and_gain("bpp", "psnr_yuv")
+    rate_d1, _ = rate_and_gain("geometry_bpp", "psnr_d1")
+    margins = d1_margins(anchor, curve)
+    return Delta(
+        rate_y, rate_yuv, gain_y, gain_yuv, rate_d1, min(margins[~np.isnan(margins)].tolist(), default=math.nan)
+    )
+
+
+def d1_margins(anchor: Curve, curve: Curve) -> np.ndarray:
+    """For each point of the curve: its D1 less the anchor's at its Y-PSNR. NaN beyond the anchor's range."""
+    known = np.isfinite(anchor.psnr_y) & np.isfinite(anchor.psnr_d1)
+    psnr_y, rows = np.unique(anchor.psnr_y[known], return_index=True)
+    if len(psnr_y) < 2:
+        return np.full(len(curve.bpp), np.nan)
+    return curve.psnr_d1 - _interpolated(psnr_y, anchor.psnr_d1[known][rows])(curve.psnr_y)
 
 
 def _frontier(bpp: np.ndarray, psnr: np.ndarray) -> np.ndarray:
@@ -49,12 +79,16 @@ def _frontier(bpp: np.ndarray, psnr: np.ndarray) -> np.ndarray:
 
 def _mean_gap(first: np.ndarray, second: np.ndarray) -> float:
     """The mean of the second function less the first; each is a row of x over a row of y."""
-    from scipy.interpolate import PchipInterpolator
-
     if min(first.shape[1], second.shape[1]) < 2:
         return math.nan
     low, high = max(first[0, 0], second[0, 0]), min(first[0, -1], second[0, -1])
     if low >= high:
         return math.nan
-    areas = [PchipInterpolator(*points).integrate(low, high) for points in (first, second)]
+    areas = [_interpolated(*points).integrate(low, high) for points in (first, second)]
     return float(areas[1] - areas[0]) / float(high - low)
+
+
+def _interpolated(x: np.ndarray, y: np.ndarray) -> Any:
+    from scipy.interpolate import PchipInterpolator
+
+    return PchipInterpolator(x, y, extrapolate=False)

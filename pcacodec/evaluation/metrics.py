@@ -1,7 +1,7 @@
 """`evaluate`: all that a decoded cloud lost of its reference."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,28 +11,41 @@ from pcacodec.cloud import ChunkedCloud, packed_colour
 from pcacodec.errors import InputError, OptionError
 from pcacodec.evaluation.changes import Changes, find_changes
 from pcacodec.evaluation.inputs import Decoding, open_cloud, open_decoded
+from pcacodec.evaluation.measures import Request, measure
 from pcacodec.evaluation.metadata import metadata_changes
 from pcacodec.evaluation.pair import Pair
-from pcacodec.evaluation.psnr import PERFECT, Psnr, combined_psnr, measure_psnr
+from pcacodec.evaluation.psnr import combined_psnr
 from pcacodec.evaluation.render import Picture
-from pcacodec.evaluation.slabs import cut_into_slabs
 
 ORDER, METADATA, COLOUR_WORDS = "order", "metadata", ("colour", "color")
 
 
 @dataclass(frozen=True)
-class Quality:
-    """How a decoded cloud compares with its reference.
+class Errors:
+    """PSNR is in dB, and infinite where there is no error. Lengths are in the cloud's unit, and angles in degrees.
 
-    PSNR is in dB. It is infinite where the colours are equal, and None unless both clouds have coloured points.
+    A figure is None unless both clouds have what it measures: points, colours or normals.
     """
 
     psnr_y: float | None
     psnr_u: float | None
     psnr_v: float | None
     psnr_yuv: float | None  # (6 Y + U + V) / 8
-    same_positions: bool  # if not, PSNR compares each point with its nearest neighbour
     psnr_y_per_point: float | None  # with duplicates not averaged; None if the positions differ
+    psnr_d1: float | None  # point to point
+    psnr_d2: float | None  # point to plane
+    hausdorff: float | None  # the furthest that a point of either cloud lies from the other cloud
+    rms_distance: float | None  # the error behind D1
+    peak: float | None  # the signal behind D1 and D2; None if the positions are the same
+    normal_error_mean: float | None
+    normal_error_rms: float | None
+
+
+@dataclass(frozen=True)
+class Quality(Errors):
+    """How a decoded cloud compares with its reference."""
+
+    same_positions: bool  # if not, each point is compared with its nearest neighbour
     changed: list[str]  # the properties whose values differ, or that are missing, extra or retyped
     same_order: bool
     same_metadata: bool
@@ -51,24 +64,25 @@ def evaluate(
     *,
     exact: bool = False,
     ignore: str | Iterable[str] = (),
+    peak: float | None = None,
     render: Path | str | None = None,
     view: str | None = None,
     weights: Path | None = None,
     device: str | None = None,
     threads: int | None = None,
 ) -> Quality:
-    """Compares the positions, every property, the order and the metadata, and measures the colour's PSNR.
+    """Compares the positions, every property, the order and the metadata, and measures the errors.
 
     Each cloud is anything that `encode` takes. `decoded` may also be a stream, to which `weights`, `device` and
-    `threads` apply. With `exact`, any difference that is not named in `ignore` raises `InputError`. `render` is a
-    picture to draw of both clouds, from the side that `view` names.
+    `threads` apply. With `exact`, any difference that is not named in `ignore` raises `InputError`. `peak` is that
+    of D1 and D2. `render` is a picture to draw of both clouds, from the side that `view` names.
     """
-    picture = Picture(Path(render), view) if render else None
+    request = Request(peak, Picture(Path(render), view) if render else None)
     with (
         open_cloud(reference) as old,
         open_decoded(decoded, old, Decoding(weights, device, threads)) as (new, digests),
     ):
-        quality = replace(compare(old, new, ignore, picture), weights=digests)
+        quality = replace(compare(old, new, request, ignore), weights=digests)
     if exact and quality.differences:
         raise InputError(quality.verdict)
     return quality
@@ -76,13 +90,13 @@ def evaluate(
 
 @np.errstate(all="ignore")
 def compare(
-    reference: ChunkedCloud, decoded: ChunkedCloud, ignore: str | Iterable[str] = (), picture: Picture | None = None
+    reference: ChunkedCloud, decoded: ChunkedCloud, request: Request, ignore: str | Iterable[str] = ()
 ) -> Quality:
     """As `evaluate`, for clouds that are open already."""
     pair = Pair(reference, decoded)
     ignored = _ignored_names(ignore, pair)
     changes = find_changes(pair, ignored)
-    psnr = _colour_quality(pair, changes, picture)
+    psnr, distances, normals = measure(pair, changes, request)
     if psnr and psnr.shuffled_duplicates:
         changes = changes._replace(same_order=False)
     metadata = metadata_changes(reference.source, decoded.source)
@@ -93,11 +107,22 @@ def compare(
         psnr_yuv=combined_psnr(psnr.y, psnr.u, psnr.v) if psnr else None,
         same_positions=changes.same_positions,
         psnr_y_per_point=psnr.y_per_point if psnr and changes.same_positions else None,
+        psnr_d1=distances.psnr_d1 if distances else None,
+        psnr_d2=distances.psnr_d2 if distances else None,
+        hausdorff=distances.hausdorff if distances else None,
+        rms_distance=distances.rms_distance if distances else None,
+        peak=distances.peak if distances else None,
+        normal_error_mean=normals.mean if normals else None,
+        normal_error_rms=normals.rms if normals else None,
         changed=[name for name in pair.shared if name in changes.names + pair.retyped] + pair.missing + pair.extra,
         same_order=changes.same_order,
         same_metadata=not metadata,
         differences=_in_words(pair, changes, metadata, ignored),
     )
+
+
+def errors_of(quality: Quality) -> Errors:
+    return Errors(**{each.name: getattr(quality, each.name) for each in fields(Errors)})
 
 
 def _ignored_names(ignore: str | Iterable[str], pair: Pair) -> set[str]:
@@ -114,25 +139,6 @@ def _ignored_names(ignore: str | Iterable[str], pair: Pair) -> set[str]:
     if not names.isdisjoint(colour_words):
         names.update(pair.reference.layout.colour, pair.decoded.layout.colour)
     return names
-
-
-def _colour_quality(pair: Pair, changes: Changes, picture: Picture | None) -> Psnr | None:
-    """None unless both clouds have points with a finite position and colour."""
-    if pair.colour and pair.reference.count and pair.decoded.count:
-        if changes.same_positions and set(pair.colour).isdisjoint(changes.names) and not picture:
-            return PERFECT
-        # If their rows do not pair duplicates up, their unchanged properties must.
-        tagged = [] if changes.same_order else [name for name in pair.others if name not in changes.names]
-        with cut_into_slabs(pair, tagged) as (old, new):
-            if len(old) and len(new):
-                scale = pair.survey.scale
-                psnr = measure_psnr(old, new, scale, changes.same_order)
-                if picture:
-                    picture.draw(old, new, scale, psnr.y)
-                return psnr
-    if picture:
-        raise InputError("`render` needs points with a finite position and colour in both clouds")
-    return None
 
 
 def _in_words(pair: Pair, changes: Changes, metadata: list[str], ignored: set[str]) -> list[str]:

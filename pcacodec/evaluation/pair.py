@@ -50,6 +50,14 @@ class Side:
         own_names = [self.own_names[name] for name in names]
         return stack(self.layout.read(self.sampled_records, own_names), own_names)
 
+    def normals(self, records: np.ndarray) -> np.ndarray:
+        return stack(self.layout.read(records, self.layout.normal), self.layout.normal)
+
+    @cached_property
+    def has_normals(self) -> bool:
+        """Many programs write zeros in place of normals that they do not have."""
+        return bool(self.layout.normal) and bool(np.nan_to_num(self.normals(self.sampled_records)).any())
+
     @cached_property
     def sampled_records(self) -> np.ndarray:
         picks = np.sort(np.random.default_rng(0).choice(self.count, min(self.count, SAMPLE_POINTS), replace=False))

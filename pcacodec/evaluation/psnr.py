@@ -8,8 +8,8 @@ import numpy as np
 from pcacodec.cloud import ChunkedCloud
 from pcacodec.colour.yuv import BT709
 from pcacodec.core.sorting import run_starts
-from pcacodec.evaluation.nearest import nearest_colours
-from pcacodec.evaluation.slabs import Slab, SlabbedCloud
+from pcacodec.evaluation.nearest import Matches, within_rounding
+from pcacodec.evaluation.slabs import Slab
 from pcacodec.pipeline.survey import survey
 from pcacodec.stream.colour_scale import ColourScale
 
@@ -31,27 +31,37 @@ class Psnr(NamedTuple):
 PERFECT = Psnr(math.inf, math.inf, math.inf, math.inf)
 
 
-def measure_psnr(reference: SlabbedCloud, decoded: SlabbedCloud, scale: ColourScale, same_order: bool) -> Psnr:
+class ColourErrors:
     """Each cloud is compared with its nearest sites in the other, and the worse direction counts."""
-    squared_errors, sites = np.zeros((2, 3)), np.zeros((2, 1))  # from the reference, and from the decoded cloud
-    per_point = _PointErrors(scale, same_order)
-    for number in range(len(reference.space)):
-        old, new = reference.slab(number), decoded.slab(number)
-        forward = site_errors(old, number, decoded, scale)
-        backward = forward if old.has_sites_of(new) else site_errors(new, number, reference, scale)
-        for direction, errors in enumerate((forward, backward)):
-            squared_errors[direction] += np.einsum("nc,nc->c", errors, errors)
-            sites[direction] += len(errors)
-        per_point.add(old, new, forward[:, 0])
-    y, u, v = map(_decibels, (squared_errors / sites).max(axis=0))
-    return Psnr(y, u, v, per_point.psnr, per_point.shuffled)
+
+    def __init__(self, scale: ColourScale, same_order: bool) -> None:
+        self.scale, self.per_point = scale, _PointErrors(scale, same_order)
+        self.squares, self.sites = np.zeros((2, 3)), np.zeros((2, 1))  # from the reference, and from the decoded cloud
+
+    def add(self, forward: Matches, backward: Matches) -> None:
+        old, new = forward.slab, backward.slab
+        old_errors = site_errors(forward, self.scale)
+        new_errors = old_errors if old.has_sites_of(new) else site_errors(backward, self.scale)
+        for direction, errors in enumerate((old_errors, new_errors)):
+            self.squares[direction] += np.einsum("nc,nc->c", errors, errors)
+            self.sites[direction] += len(errors)
+        self.per_point.add(old, new, old_errors[:, 0])
+
+    def result(self) -> Psnr:
+        y, u, v = map(_decibels, (self.squares / self.sites).max(axis=0))
+        return Psnr(y, u, v, self.per_point.psnr, self.per_point.shuffled)
 
 
-def site_errors(slab: Slab, number: int, other: SlabbedCloud, scale: ColourScale) -> np.ndarray:
-    """The errors in Y, U and V at each site of the slab with this `number`, against the `other` cloud."""
-    if not len(slab.points):
+def site_errors(matches: Matches, scale: ColourScale) -> np.ndarray:
+    """The errors in Y, U and V at each site, against the colour of its nearest site or the mean of the equally near."""
+    slab, matches = matches.slab, matches.tied(within_rounding)
+    if not slab.site_count:
         return np.empty((0, 3))
-    rgb = levels_of(slab.site_colours, scale) - levels_of(nearest_colours(slab, number, other), scale)
+    nearest = matches.gather(lambda other, sites: other.site_colours.take(sites, axis=0))
+    if matches.has_ties:
+        means = matches.site_means(nearest)
+        nearest = np.floor(means + 0.5) if slab.space.whole_colours else means
+    rgb = levels_of(slab.site_colours, scale) - levels_of(nearest, scale)
     # Grey has no chroma, but the matrix would give it rounding noise. So the grey part goes to luma directly.
     grey = rgb[:, :1]
     return (rgb - grey) @ BT709.T + grey * (1, 0, 0)

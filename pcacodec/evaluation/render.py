@@ -8,6 +8,7 @@ import numpy as np
 
 from pcacodec.errors import OptionError
 from pcacodec.evaluation.figures import check_figure, saved_figure
+from pcacodec.evaluation.nearest import match_sites
 from pcacodec.evaluation.psnr import PEAK, levels_of, site_errors
 from pcacodec.evaluation.slabs import SlabbedCloud
 from pcacodec.stream.colour_scale import ColourScale
@@ -40,8 +41,8 @@ class Picture:
         """Unlike the measurements, this holds both clouds in memory."""
         old_xyz, old_levels = _sites(reference, scale)
         new_xyz, new_levels = _sites(decoded, scale)
-        slabs = range(len(reference.space))
-        errors = np.abs(np.concatenate([site_errors(reference.slab(k), k, decoded, scale)[:, 0] for k in slabs]))
+        slabs = map(reference.slab, range(len(reference.space)))
+        errors = np.abs(np.concatenate([site_errors(match_sites(slab, decoded), scale)[:, 0] for slab in slabs]))
         camera = _Camera(old_xyz, self.view)
         old_seen, new_seen = (_fill_holes(camera.front_points(xyz)) for xyz in (old_xyz, new_xyz))
 

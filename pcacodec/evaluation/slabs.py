@@ -1,17 +1,17 @@
-"""The coloured points of a pair of clouds, cut into slabs along one axis so that memory need hold only a few."""
+"""The points of a pair of clouds, cut into slabs along one axis so that memory need hold only a few."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pcacodec.core.sorting import run_starts
 from pcacodec.evaluation.hashes import hash_points
-from pcacodec.evaluation.layout import Columns, stack
+from pcacodec.evaluation.layout import stack
 from pcacodec.evaluation.pair import Pair, Side
 from pcacodec.pipeline.spool import Records, Scratch, Spool, open_spool
 
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 SLAB_POINTS = 2**18
 SLABS_HELD = 3  # of each cloud: a slab and its two neighbours
 FAR = 1e150  # the search takes coordinates to end here, since the squares of larger ones overflow
+
+
+class Carried(NamedTuple):
+    """What the points in the slabs have besides their positions."""
+
+    colour: bool
+    normals: bool  # in each cloud that has them
+    tagged: list[str]  # the properties of which a point's tag is a hash
 
 
 class Space:
@@ -37,7 +45,7 @@ class Space:
         self.factors = np.array(pair.survey.aspect) * self.unit_factor
         self.resolution = max(_resolution(side, pair.position) for side in (pair.reference, pair.decoded))
         # pc_error works on integers, so where colours are whole numbers, their means are too.
-        has_integers = pair.reference.unconverted_sample(pair.colour).dtype.kind != "f"
+        has_integers = bool(pair.colour) and pair.reference.unconverted_sample(pair.colour).dtype.kind != "f"
         self.whole_colours = has_integers and not (pair.decoded.sample(pair.colour) % 1).any()
 
     def __len__(self) -> int:
@@ -56,8 +64,9 @@ class Space:
 class Slab:
     """Some points of a cloud, in its order. A site is a position with one or more points."""
 
-    points: np.ndarray  # records of "xyz", "rgb" and "tag"
+    points: np.ndarray  # records of "xyz", and of what is carried: "rgb" and "tag", and "normal"
     space: Space
+    number: int
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -74,10 +83,18 @@ class Slab:
         """Where in `by_site` each site begins."""
         return np.flatnonzero(run_starts(self.keys[self.by_site]))
 
+    @property
+    def site_count(self) -> int:
+        return len(self.site_starts)
+
     @cached_property
     def site_rows(self) -> np.ndarray:
         """One row of each site."""
         return self.by_site[self.site_starts]
+
+    @cached_property
+    def site_keys(self) -> np.ndarray:
+        return self.keys[self.site_rows]
 
     @cached_property
     def site_sizes(self) -> np.ndarray:
@@ -93,8 +110,27 @@ class Slab:
         return np.floor(means) if self.space.whole_colours else means
 
     @cached_property
+    def site_normals(self) -> np.ndarray:
+        """That of each site's first point, as in pc_error, at unit length. NaN where it is zero or missing."""
+        if "normal" not in (self.points.dtype.names or ()):
+            return np.broadcast_to(np.nan, (self.site_count, 3))
+        normals = self.points["normal"][np.minimum.reduceat(self.by_site, self.site_starts)].astype(np.float64)
+        lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+        return normals / np.where(np.isfinite(lengths), lengths, np.nan)
+
+    @cached_property
+    def estimated_normals(self) -> np.ndarray:
+        """Room for those that `surface_normals` has worked out. The rest are NaN."""
+        return np.full((self.site_count, 3), np.nan, np.float32)
+
+    @cached_property
     def site_xyz(self) -> np.ndarray:
         return self.space.for_search(self.points["xyz"].take(self.site_rows, axis=0))
+
+    @cached_property
+    def site_resolutions(self) -> np.ndarray:
+        """How finely the clouds' types hold a position there."""
+        return self.space.resolution * np.abs(self.site_xyz).max(axis=1)
 
     @cached_property
     def tree(self) -> "KDTree":
@@ -102,20 +138,25 @@ class Slab:
 
         return KDTree(self.site_xyz, balanced_tree=False)
 
+    def only(self, sites: np.ndarray) -> "Slab":
+        """A slab of one point for each of these rising sites, which it lists in the same order."""
+        return Slab(self.points[self.site_rows[sites]], self.space, self.number)
+
     def has_sites_of(self, other: "Slab") -> bool:
-        return np.array_equal(self.keys[self.site_rows], other.keys[other.site_rows])
+        return np.array_equal(self.site_keys, other.site_keys)
 
 
 class SlabbedCloud:
-    """The points of a cloud that have a finite position and colour."""
+    """The points of a cloud that have a finite position, and a finite colour if that is carried."""
 
-    def __init__(self, pair: Pair, side: Side, tagged: list[str], space: Space, spool: Spool) -> None:
+    def __init__(self, pair: Pair, side: Side, carried: Carried, space: Space, spool: Spool) -> None:
         self.space, self._spool = space, spool
+        self.has_normals = carried.normals and side.has_normals
+        self.lost_to_colour = False  # a point was left out only for its colour
         self._held: dict[int, Slab] = {}  # from the least to the most recently used
-        names = pair.position + pair.colour + tagged
-        self._no_points = _records(side.columns(side.sampled_records[:0], names), pair, tagged)
-        for columns in side.chunks(names):
-            batch = Records(_records(columns, pair, tagged))
+        self._no_points = self._usable_points(pair, side, carried, side.sampled_records[:0])
+        for records in side.cloud.chunks:
+            batch = Records(self._usable_points(pair, side, carried, records))
             numbers = np.searchsorted(space.cuts, batch.points["xyz"][:, space.axis], side="right")
             # numpy sorts 16-bit integers by radix, which is much quicker.
             by_slab = np.argsort(numbers.astype(np.min_scalar_type(len(space))), kind="stable")
@@ -132,29 +173,57 @@ class SlabbedCloud:
             del self._held[next(iter(self._held))]
         return self._held[number]
 
+    def slabs_in_reach(
+        self, xyz: np.ndarray, number: int, reach: Callable[[], np.ndarray]
+    ) -> Iterator[tuple[Slab, np.ndarray]]:
+        """For positions in the slab with this `number`: each slab to search, outwards, and the rows to search it for.
+
+        `reach` tells how far each position must still look, which shrinks as the search goes on.
+        """
+        if number in self._spool.bins:
+            yield self.slab(number), np.arange(len(xyz))
+        cuts = self.space.search_cuts
+        slabs_below = [(each, cuts[each]) for each in reversed(range(number))]
+        slabs_above = [(each, cuts[each - 1]) for each in range(number + 1, len(self.space))]
+        for outwards in (slabs_below, slabs_above):
+            for neighbour, near_face in outwards:
+                rows = np.flatnonzero(np.abs(xyz[:, self.space.axis] - near_face) <= reach())
+                if not len(rows):
+                    break
+                if neighbour in self._spool.bins:
+                    yield self.slab(neighbour), rows
+
     def _load(self, number: int) -> Slab:
         bins = self._spool.bins
-        return Slab(bins[number].load().points if number in bins else self._no_points, self.space)
+        return Slab(bins[number].load().points if number in bins else self._no_points, self.space, number)
+
+    def _usable_points(self, pair: Pair, side: Side, carried: Carried, records: np.ndarray) -> np.ndarray:
+        colour, tagged = (pair.colour, carried.tagged) if carried.colour else ([], [])
+        columns = side.columns(records, pair.position + colour + tagged)
+        fields = {"xyz": stack(columns, pair.position)}
+        if colour:
+            fields["rgb"] = stack(columns, colour)
+            fields["tag"] = hash_points(columns[name] for name in tagged) if tagged else np.zeros(len(records), "u1")
+        if self.has_normals:
+            fields["normal"] = side.normals(records)
+        points = np.empty(len(records), [(name, values.dtype, values.shape[1:]) for name, values in fields.items()])
+        for name, values in fields.items():
+            points[name] = values
+        placed = np.logical_and.reduce([np.isfinite(columns[name]) for name in pair.position])
+        usable = np.logical_and.reduce([placed, *(np.isfinite(columns[name]) for name in colour)])
+        self.lost_to_colour |= not np.array_equal(placed, usable)
+        return points if usable.all() else points[usable]
 
 
 @contextmanager
-def cut_into_slabs(pair: Pair, tagged: list[str]) -> Iterator[tuple[SlabbedCloud, SlabbedCloud]]:
-    """The reference and the decoded cloud. A point's tag is a hash of its `tagged` properties."""
+def cut_into_slabs(pair: Pair, carried: Carried) -> Iterator[tuple[SlabbedCloud, SlabbedCloud]]:
+    """The reference and the decoded cloud."""
     space = Space(pair)
     with open_spool(pair.reference.count, Scratch()) as old, open_spool(pair.decoded.count, Scratch()) as new:
         yield (
-            SlabbedCloud(pair, pair.reference, tagged, space, old),
-            SlabbedCloud(pair, pair.decoded, tagged, space, new),
+            SlabbedCloud(pair, pair.reference, carried, space, old),
+            SlabbedCloud(pair, pair.decoded, carried, space, new),
         )
-
-
-def _records(columns: Columns, pair: Pair, tagged: list[str]) -> np.ndarray:
-    xyz, rgb = stack(columns, pair.position), stack(columns, pair.colour)
-    tags = hash_points(columns[name] for name in tagged) if tagged else np.zeros(len(xyz), np.uint8)
-    records = np.empty(len(xyz), [("xyz", xyz.dtype, 3), ("rgb", rgb.dtype, 3), ("tag", tags.dtype)])
-    records["xyz"], records["rgb"], records["tag"] = xyz, rgb, tags
-    usable = np.logical_and.reduce([np.isfinite(columns[name]) for name in pair.position + pair.colour])
-    return records if usable.all() else records[usable]
 
 
 def _finite(xyz: np.ndarray) -> np.ndarray:

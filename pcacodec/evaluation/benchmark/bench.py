@@ -16,8 +16,8 @@ from pcacodec import api, formats
 from pcacodec.cloud import ChunkedCloud, PointCloud
 from pcacodec.core.morton import to_keys
 from pcacodec.errors import InputError, PcacodecError
+from pcacodec.evaluation.distances import is_voxelised
 from pcacodec.evaluation.psnr import PEAK, levels_of, scale_of
-from pcacodec.evaluation.sweep import is_voxelised
 from pcacodec.evaluation.tables import named_weights
 
 Command = Sequence[object]

@@ -96,8 +96,8 @@ def _curve(bench: Bench, subject: Subject, model: str, preset: str = "default") 
     sweep = Sweep(subject.cloud, model, preset=preset, weights=bench.weights, attributes_only=True)
     for rate in RATES:
         bench.working_on(f"{subject.name}, {sweep.label}, rate {rate}")
-        bench.used_weights[sweep.label] = sweep.measure(rate).weights
-    return sweep.curve
+        bench.used_weights[sweep.label] = sweep.measure(rate).trip.weights
+    return sweep.curve()
 
 
 def _stored(subject: Subject, file: str, labels: dict[str, str]) -> list[Curve]:

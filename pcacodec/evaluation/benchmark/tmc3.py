@@ -9,7 +9,7 @@ from pcacodec import formats
 from pcacodec.cloud import PointCloud
 from pcacodec.errors import PcacodecError
 from pcacodec.evaluation.benchmark.bench import Command, Subject, in_8_bits, run
-from pcacodec.evaluation.curves import Curve
+from pcacodec.evaluation.curves import Curve, Point
 from pcacodec.evaluation.metrics import evaluate
 from pcacodec.evaluation.sweep import QPS
 
@@ -51,7 +51,7 @@ def curve(program: Path, subject: Subject, label: str, scratch: Path) -> Curve:
         if not size:
             raise PcacodecError(f"{program} reported no colour bytes for {subject.path}")
         quality = evaluate(scratch / INPUT, scratch / OUTPUT)
-        points.append((8 * size / len(subject.cloud), quality.psnr_y, quality.psnr_yuv))
+        points.append(Point(8 * size / len(subject.cloud), quality.psnr_y, quality.psnr_yuv))
     return Curve.of(label, points)
 
 
