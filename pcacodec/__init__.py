@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from pcacodec.evaluation.metrics import evaluate
     from pcacodec.formats import read, write
     from pcacodec.options import Options
+    from pcacodec.pipeline.sequence_info import SequenceInfo
+    from pcacodec.sequence.folders import decode_sequence
+    from pcacodec.sequence.reader import SequenceReader
+    from pcacodec.sequence.writer import SequenceWriter, encode_sequence
     from pcacodec.summary import Info, Summary
 
 __version__ = "0.2.0.dev0"
@@ -34,6 +38,9 @@ __all__ = [
     "OutputError",
     "PcacodecError",
     "PointCloud",
+    "SequenceInfo",
+    "SequenceReader",
+    "SequenceWriter",
     "StreamError",
     "Summary",
     "WeightsError",
@@ -41,9 +48,11 @@ __all__ = [
     "decode",
     "decode_file",
     "decode_folder",
+    "decode_sequence",
     "encode",
     "encode_file",
     "encode_folder",
+    "encode_sequence",
     "evaluate",
     "info",
     "read",
@@ -59,7 +68,11 @@ _MODULES = {
     "evaluation.metrics": ("evaluate",),
     "formats": ("read", "write"),
     "options": ("Options",),
+    "sequence.folders": ("decode_sequence",),
+    "sequence.reader": ("SequenceReader",),
+    "sequence.writer": ("SequenceWriter", "encode_sequence"),
     "summary": ("Info", "Summary"),
+    "pipeline.sequence_info": ("SequenceInfo",),
 }
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any, BinaryIO, TypeGuard
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from pcacodec.pipeline.encoder import encode_stream
 from pcacodec.pipeline.source import open_source
 from pcacodec.pipeline.spool import Scratch
 from pcacodec.pipeline.survey import input_checksum
-from pcacodec.stream.container import MAGIC, StreamReader
+from pcacodec.stream.container import MAGIC, StreamReader, is_sequence
 from pcacodec.summary import Info, Summary
 from pcacodec.system.floats import standard_floats
 from pcacodec.system.inputs import seekable_input
@@ -83,7 +83,7 @@ def encode_file(
     chosen = Options(**options)
     check_output(target, overwrite, source)
     with Workers(threads, executor) as workers, open_cloud(source) as cloud, atomic_output(target, overwrite) as file:
-        return encode_stream(cloud, file, chosen, workers, _scratch(target, executor), progress or _unwatched)
+        return encode_stream(cloud, file, chosen, workers, scratch_beside(target, executor), progress or _unwatched)
 
 
 @standard_floats()
@@ -105,7 +105,7 @@ def decode_file(
 ) -> Summary:
     """As `decode`, into the format that `target`'s extension names. An open file or a device gets the source's."""
     check_output(target, overwrite, source, geometry)
-    selection, runtime, scratch = Selection(box, level), Runtime(weights, device), _scratch(target, executor)
+    selection, runtime, scratch = Selection(box, level), Runtime(weights, device), scratch_beside(target, executor)
     counts: list[int] = []
     with (
         open_stream(source) as reader,
@@ -116,7 +116,7 @@ def decode_file(
         format = None if is_file_path(target) else describe(reader).source_format
         notes = formats.write_chunks(
             target,
-            replace(cloud, chunks=_tallied(cloud, counts)),
+            replace(cloud, chunks=tallied(cloud, counts)),
             ascii,
             format,
             overwrite=overwrite,
@@ -128,9 +128,15 @@ def decode_file(
 def info(stream: Origin, *, check: bool = True) -> Info:
     """What a stream holds, with every byte checked and nothing decoded.
 
-    Without `check` only the header is read, and the tiles' bytes count as header.
+    Without `check` only the header is read, and the tiles' bytes count as header. A sequence is always checked, and
+    gives a `SequenceInfo`.
     """
-    with open_stream(stream) as reader:
+    with open_stream_file(stream) as file:
+        if is_sequence(file):
+            from pcacodec.pipeline.describe_sequence import describe_sequence
+
+            return describe_sequence(file)
+        reader = _reader_of(file)
         for _ in reader.tiles() if check else ():
             pass
         return describe(reader)
@@ -157,6 +163,12 @@ def came_from(stream: Origin, source: Cloud, **options: Any) -> bool:
 
 @contextmanager
 def open_stream(origin: Origin | np.ndarray) -> Iterator[StreamReader]:
+    with open_stream_file(origin) as file:
+        yield _reader_of(file)
+
+
+@contextmanager
+def open_stream_file(origin: Origin | np.ndarray) -> Iterator[BinaryIO]:
     if isinstance(origin, np.ndarray) and origin.dtype == np.uint8 and origin.ndim == 1:
         origin = origin.tobytes()
     if not is_origin(origin):
@@ -166,9 +178,13 @@ def open_stream(origin: Origin | np.ndarray) -> Iterator[StreamReader]:
             file = cleanup.enter_context(seekable_input(origin, lambda start: start.startswith(MAGIC)))
         except OSError as error:
             raise InputError(f"cannot read {origin!s}: {error.strerror}") from error
-        reader = StreamReader(file)
-        require_coders(reader.header.coding)
-        yield reader
+        yield file
+
+
+def _reader_of(file: BinaryIO) -> StreamReader:
+    reader = StreamReader(file)
+    require_coders(reader.header.coding)
+    return reader
 
 
 def open_cloud(cloud: Cloud) -> AbstractContextManager[ChunkedCloud]:
@@ -201,12 +217,12 @@ def _kind_of(value: object) -> str:
     return "a text file" if isinstance(value, io.TextIOBase) else f"a {type(value).__name__}"
 
 
-def _scratch(target: Target, executor: Executor | None) -> Scratch:
+def scratch_beside(target: Target, executor: Executor | None) -> Scratch:
     """The output's folder has room for such a cloud, and on a cluster it is storage that the workers share."""
     return Scratch(Path(os.path.realpath(target)).parent if is_file_path(target) else None, executor is not None)
 
 
-def _tallied(cloud: ChunkedCloud, counts: list[int]) -> Iterator[np.ndarray]:
+def tallied(cloud: ChunkedCloud, counts: list[int]) -> Iterator[np.ndarray]:
     for chunk in cloud.chunks:
         counts.append(len(chunk))
         yield chunk

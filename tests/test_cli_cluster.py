@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from conftest import voxel_cloud
+from frames import moving_frame, write_frames
 from program import after, contents, linux_only, posix_only, refusal, run, upon
 
 import pcacodec
@@ -88,6 +89,17 @@ def test_the_tiles_of_a_file_give_the_same_bytes_everywhere(cluster):
         run("decode", f"{place}/out.bin", f"{place}/back.ply", *flags)
     assert contents("one") == contents("two") == contents("cluster")
     assert sum(cluster.tasks_done().values()) - before >= 2 * pcacodec.info("one/out.bin").tiles > 8
+
+
+def test_the_groups_of_a_sequence_give_the_same_bytes_everywhere(cluster):
+    write_frames("in", map(moving_frame, range(7)))
+    before = sum(cluster.tasks_done().values())
+    for place, flags in {"one": ["-T", 1], "three": ["-T", 3], "cluster": ["--scheduler", cluster.address]}.items():
+        os.mkdir(place)
+        run("encode", "in", f"{place}/show.pcac", "--fps", 30, "--keyint", 2, *flags)
+        run("decode", f"{place}/show.pcac", f"{place}/frames", *flags)
+    assert contents("one") == contents("three") == contents("cluster") and len(contents("one")) == 8
+    assert sum(cluster.tasks_done().values()) - before == 8
 
 
 def test_a_folder_with_a_bad_file(cluster):

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pcacodec.cli import messages, options
 from pcacodec.cli.progress import Progress, progress
 from pcacodec.cli.summary_line import settings_line, summary_line
 from pcacodec.errors import OptionError
+from pcacodec.summary import Summary
 from pcacodec.system.output import Target, check_output, is_same_file
 
 
@@ -29,43 +31,58 @@ def convert(
 ) -> None:
     """Takes all of a command's arguments. Those that it does not name go to the API under their own names."""
     job = kind(**job_options)
-    report_target = options.stdout(text=True) if report == "-" else report
-    execution = Execution(force, threads, report_target, scheduler, may_fork=True)
+    execution = execution_of(force, threads, scheduler, report)
+    if source != "-" and os.path.isdir(source):
+        _convert_folder(job, source, target, execution)
+        return
+    target = _file_name(job, source, target)
+    job = job.for_output(Path(Path(target).name))
+    output = output_of(target, text=bool(job.options.get("ascii")))
+    check_output(output, execution.overwrite, options.input_of(source), job.geometry)
+    run_one(job.run, job.activity, source, target, output, execution, summary_line, job.geometry)
+
+
+def execution_of(force: bool, threads: int, scheduler: str | None, report: str | None) -> Execution:
     if scheduler and messages.verbosity < messages.VERBOSE:
         logging.disable()  # Dask logs at length what we say in one line
         warnings.filterwarnings("ignore", module="distributed")
-    if source != "-" and os.path.isdir(source):
-        _convert_folder(job, source, target, execution)
-    else:
-        _convert_file(job, source, _file_name(job, source, target), execution)
+    return Execution(force, threads, options.stdout(text=True) if report == "-" else report, scheduler, may_fork=True)
 
 
-def _convert_file(job: Job, source: str, target: str, execution: Execution) -> None:
-    started = time.perf_counter()
-    job = job.for_output(Path(Path(target).name))
-    output: Target = options.stdout(text=bool(job.options.get("ascii"))) if target == "-" else Path(target)
-    check_output(output, execution.overwrite, options.input_of(source), job.geometry)
-    report = None
+def output_of(name: str, text: bool = False) -> Target:
+    return options.stdout(text) if name == "-" else Path(name)
+
+
+def run_one(
+    run: Callable[..., Summary],
+    activity: str,
+    source: str,
+    target: str,
+    output: Target,
+    execution: Execution,
+    wording: Callable[[Summary], str],
+    geometry: Path | None = None,
+) -> None:
+    """Runs one conversion with its progress on display, and then tells and reports what came of it."""
+    started, report = time.perf_counter(), None
     if execution.report is not None:
         from pcacodec.batch.report import Report
 
         if is_same_file(execution.report, output):
             raise OptionError("the report and the output would go to the same place: name a file for one")
-        files = [Path(source), Path(target), *filter(None, [job.geometry])]
+        files = [Path(source), Path(target), *filter(None, [geometry])]
         report = Report(execution.report, execution.overwrite, files, messages.with_flags)
     with (
         options.named_input(source) as data,
-        progress(f"{job.activity} {Path(source).name}") as update,
+        progress(f"{activity} {Path(source).name}") as update,
         execution.connect(update.workers_changed) as (executor, threads),
     ):
-        summary = job.run(
-            data, output, overwrite=execution.overwrite, threads=threads, executor=executor, progress=update
-        )
+        summary = run(data, output, overwrite=execution.overwrite, threads=threads, executor=executor, progress=update)
     seconds = time.perf_counter() - started
     for note in summary.notes:
         messages.say(f"note: {note}")
     messages.detail(f"{settings_line(summary)}, {seconds:.2f} s")
-    messages.say(f"{Path(source)} -> {Path(target)}: {summary_line(summary)}")
+    messages.say(f"{Path(source)} -> {Path(target)}: {wording(summary)}")
     if report:
         from pcacodec.batch.outcome import Outcome
 

@@ -8,6 +8,7 @@ import click
 from pcacodec import api
 from pcacodec.cli import messages, options
 from pcacodec.cli.summary_line import order_kept, positions_kept
+from pcacodec.pipeline.sequence_info import SequenceInfo, bitrate_words
 from pcacodec.summary import Info
 
 
@@ -22,8 +23,33 @@ def command(source: str, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(asdict(info)))
         return
-    for label, value in (_facts(info) | _sizes(info)).items():
-        click.echo(messages.printable(f"{label:<12}{value}"))
+    lines = [f"{label:<12}{value}" for label, value in (_timing(info) | _facts(info) | _sizes(info)).items()]
+    if isinstance(info, SequenceInfo):
+        lines += ["", *_frame_table(info)]
+    for line in lines:
+        click.echo(messages.printable(line))
+
+
+def _timing(info: Info) -> dict[str, str]:
+    if not isinstance(info, SequenceInfo):
+        return {}
+    seconds, frames = info.frames / info.fps, info.frames
+    return {
+        "frames": f"{frames:,} at {info.fps:.5g} a second ({seconds:,.2f} s), in groups of {info.keyint:,}",
+        "bitrate": bitrate_words(info.bitrate),
+        "mean frame": f"{info.points / frames:,.0f} points, {info.size / frames:,.0f} bytes",
+    }
+
+
+def _frame_table(info: SequenceInfo) -> list[str]:
+    """A star marks each frame that starts a group."""
+    lines = [f"{'frame':>6} {'points':>11}{'geometry':>11}{'colour':>11}{'other':>11}{'rate':>6}  name"]
+    for number, frame in enumerate(info.per_frame):
+        counts = frame.points, frame.bytes.geometry, frame.bytes.colour, frame.bytes.other
+        cells = "".join(f"{count:>11,}" for count in counts)
+        rate = "" if frame.rate is None else f"{frame.rate:.2f}"
+        lines.append(f"{number:>6}{'*' if frame.key else ' '}{cells}{rate:>6}  {frame.name}")
+    return lines
 
 
 def _facts(info: Info) -> dict[str, str]:

@@ -14,6 +14,7 @@ from pcacodec.stream.wire import check
 MAGIC = b"PCAC"
 VERSION = 2  # the format that is written
 HEADER_READERS = {1: format_1.unpack_header, 2: format_2.unpack_header}
+SEQUENCE_START = MAGIC + bytes([128 + VERSION])  # of a sequence whose frames have that format
 START_SIZE = len(MAGIC) + 1
 WORD = 4  # the bytes of a block's length, and of its checksum
 HEADER_BLOCK = 0  # tile k is block k + 1
@@ -101,6 +102,14 @@ class StreamReader(Stream):
         return body
 
 
+def is_sequence(file: BinaryIO) -> bool:
+    """Whether a seekable file starts as a sequence does. It is left at its start."""
+    file.seek(0)
+    start = file.read(START_SIZE)
+    file.seek(0)
+    return start == SEQUENCE_START
+
+
 def _version_of(start: bytes) -> int:
     if not start:
         raise StreamError("not a pcacodec stream: it is empty")
@@ -108,6 +117,8 @@ def _version_of(start: bytes) -> int:
         raise StreamError("the stream is truncated: it ends before its header")
     if not start.startswith(MAGIC):
         raise StreamError("not a pcacodec stream")
+    if start == SEQUENCE_START:
+        raise StreamError("the stream is a sequence of frames: decode it by itself, to a folder or with SequenceReader")
     version = start[-1]
     if version not in HEADER_READERS:
         advice = "a newer pcacodec is needed" if version > VERSION else "it is damaged"

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeGuard
+from typing import BinaryIO, NoReturn, TypeGuard
 
 from pcacodec.errors import OutputError
 from pcacodec.system.disk import EarlyWriteback, sync_file, sync_folder
@@ -72,11 +72,25 @@ def atomic_output(target: Target, overwrite: bool = True) -> Iterator[BinaryIO]:
             yield file
             in_block = False
     except OSError as error:
-        if isinstance(error, BrokenPipeError) or (in_block and error.errno not in _NO_ROOM):
-            raise  # the reader left, or the block failed on some other file
-        if isinstance(error, FileExistsError):
-            raise _already_exists(target) from None
-        raise OutputError(f"cannot write {_name_of(target)}: {error.strerror}") from error
+        raise_write_error(error, target, in_block)
+
+
+def raise_write_error(error: OSError, target: Target, in_block: bool) -> NoReturn:
+    """Raises what the user should hear of a failure to write `target`, or of one in the block that fills it."""
+    if isinstance(error, BrokenPipeError) or (in_block and error.errno not in _NO_ROOM):
+        raise error  # the reader left, or the block failed on some other file
+    if isinstance(error, FileExistsError):
+        raise _already_exists(target) from None
+    raise OutputError(f"cannot write {_name_of(target)}: {error.strerror}") from error
+
+
+def publish(partial: Path, path: Path, overwrite: bool) -> None:
+    """Gives a finished file its name, in one step. Its old name may remain too."""
+    if overwrite and path not in _claimed:
+        partial.replace(path)
+    else:
+        _rename_if_free(partial, path)
+        _claimed.discard(path)
 
 
 def is_device(path: str | os.PathLike[str]) -> bool:
@@ -146,11 +160,7 @@ def _published(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
             if unnamed is not None:
                 # Only with a src_dir_fd does Python call linkat, which follows the link in /proc.
                 os.link(f"/proc/self/fd/{unnamed}", partial, src_dir_fd=unnamed)
-        if overwrite and path not in _claimed:
-            partial.replace(path)
-        else:
-            _rename_if_free(partial, path)
-            _claimed.discard(path)
+        publish(partial, path, overwrite)
     finally:
         with suppress(OSError):
             partial.unlink()

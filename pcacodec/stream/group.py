@@ -1,0 +1,133 @@
+"""A group of frames. Each frame is the header and the tiles of a still cloud, less what the frame before has said.
+
+All that tends to repeat is in a frame's *description*, which is deflated with the one before as its dictionary.
+"""
+
+import os
+import zlib
+from collections.abc import Container, Iterator
+from dataclasses import replace
+
+from pcacodec.errors import StreamError
+from pcacodec.stream import format_2
+from pcacodec.stream.container import VERSION, Stream
+from pcacodec.stream.fields import RAW_DEFLATE
+from pcacodec.stream.header import Header
+from pcacodec.stream.limits import MAX_METADATA, MAX_TILE_STREAMS
+from pcacodec.stream.sequence import MAX_KEYINT
+from pcacodec.stream.tile import Kind, Tile
+from pcacodec.stream.wire import Reader, Writer, check
+
+MAX_DESCRIPTION = 2 * MAX_METADATA  # bytes, once inflated
+MAX_NAME_BYTES = 255
+NAME_ENDINGS = (".ply", ".pcd", ".las", ".laz")
+DESCRIBED = (Kind.GRID, Kind.REFERENCE)  # the streams that are part of the description, and so count as header
+
+
+class Frame(Stream):
+    """A coded frame, which the pipeline reads as it does a stream of one cloud. `size` is what it takes in a group."""
+
+    def __init__(self, name: str, header: Header, tiles: list[Tile], size: int = 0) -> None:
+        super().__init__()
+        self.name, self.header, self.version, self.size = name, header, VERSION, size
+        self._tiles = tiles
+        for tile in tiles:
+            self._count(tile._replace(streams=[(kind, data) for kind, data in tile.streams if kind not in DESCRIBED]))
+
+    def tiles(self, wanted: Container[int] | None = None) -> Iterator[tuple[int, Tile]]:
+        return ((index, tile) for index, tile in enumerate(self._tiles) if wanted is None or index in wanted)
+
+
+class GroupPacker:
+    def __init__(self) -> None:
+        self._frames: list[bytes] = []
+        self._description = b""
+
+    def add(self, frame: Frame) -> int:
+        """Returns the bytes that the frame takes."""
+        description, rest = _split(frame)
+        deflater = zlib.compressobj(zlib.Z_BEST_COMPRESSION, wbits=RAW_DEFLATE, zdict=self._description)
+        out = Writer()
+        out.blob(deflater.compress(description) + deflater.flush())
+        self._frames.append(bytes(out) + rest)
+        self._description = description
+        return len(self._frames[-1])
+
+    def finish(self, origin: int) -> bytes:
+        """`origin` is a checksum of all that the group was made from."""
+        out = Writer()
+        out.uint(len(self._frames))
+        out.u32(origin)
+        return b"".join([out, *self._frames])
+
+
+def origin_of(group: bytes) -> int:
+    source = Reader(group)
+    source.uint()
+    return source.u32()
+
+
+def unpack_group(group: bytes) -> Iterator[Frame]:
+    source, description = Reader(group), b""
+    count = source.uint(MAX_KEYINT)
+    source.u32()  # the origin
+    for _ in range(count):
+        start = source.at
+        description = _inflate(source.blob(), description)
+        frame = _join(Reader(description), source)
+        frame.size = source.at - start
+        yield frame
+    source.finish()
+
+
+def is_frame_name(name: str) -> bool:
+    """Whether it names a point cloud file within a folder, and nothing outside it."""
+    try:
+        size = len(os.fsencode(name))
+    except UnicodeEncodeError:
+        return False
+    is_plain = os.path.basename(name) == name and "\0" not in name
+    return is_plain and size <= MAX_NAME_BYTES and os.path.splitext(name)[1].lower() in NAME_ENDINGS
+
+
+def _split(frame: Frame) -> tuple[bytes, bytes]:
+    """The frame's description, and the rest of it."""
+    description, rest, source = Writer(), Writer(), frame.header.source
+    # The group's origin stands for the checksums, and metadata deflates better beside that of the frame before.
+    bare = frame.header._replace(input_checksum=0, options_checksum=0, source=replace(source, metadata=b""))
+    description.text(frame.name)
+    description.blob(source.metadata)
+    description.blob(format_2.pack_header(bare)[0])
+    for _, tile in frame.tiles():
+        rest.u32(tile.exact_checksum, tile.colour_checksum)
+        description.uint(len(tile.streams))
+        for kind, data in tile.streams:
+            description.uint(kind)
+            (description if kind in DESCRIBED else rest).blob(data)
+    return bytes(description), bytes(rest)
+
+
+def _join(description: Reader, rest: Reader) -> Frame:
+    name, metadata = description.text(), description.blob()
+    check(is_frame_name(name), "a frame's name is not that of a point cloud file")
+    header, _ = format_2.unpack_header(description.blob())
+    check(not header.source.metadata and len(metadata) <= MAX_METADATA, "a frame has too much metadata")
+    tiles = []
+    for _ in header.tiles:
+        checksums, streams = (rest.u32(), rest.u32()), []
+        for _ in range(description.uint(MAX_TILE_STREAMS)):
+            kind = Kind(description.uint(max(Kind)))
+            streams.append((kind, (description if kind in DESCRIBED else rest).blob()))
+        tiles.append(Tile(*checksums, streams))
+    description.finish()
+    return Frame(name, header._replace(source=replace(header.source, metadata=metadata)), tiles)
+
+
+def _inflate(deflated: bytes, dictionary: bytes) -> bytes:
+    inflater = zlib.decompressobj(wbits=RAW_DEFLATE, zdict=dictionary)
+    try:
+        description = inflater.decompress(deflated, MAX_DESCRIPTION)
+    except zlib.error as error:
+        raise StreamError("the stream is damaged: a frame's description does not inflate") from error
+    check(inflater.eof and not inflater.unused_data, "a frame's description has the wrong length")
+    return description
