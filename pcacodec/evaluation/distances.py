@@ -120,8 +120,9 @@ class PlaneDistances:
             means.add(moves["decoded_site"][moves["is_nearest"]], moves["normal"][moves["is_nearest"]])
         # Two kinds of site take normals from their own nearest: those that the reference has too, as no move stands
         # for that match, and those that were only ever nearly the nearest.
-        is_shared = np.isin(slab.site_keys, self.reference.slab(slab.number).site_keys, assume_unique=True)
-        ends = np.flatnonzero(is_end & (is_shared | (means.counts == 0)))
+        lacks_own = means.counts == 0
+        lacks_own[slab.shared_sites(self.reference.slab(slab.number))[0]] = True
+        ends = np.flatnonzero(is_end & lacks_own)
         if len(ends):
             backward = match_sites(slab.only(ends), self.reference).tied(exactly)
             means.add(ends[backward.sites], self._normals_at(backward))

@@ -107,12 +107,20 @@ class _Search:
         self.found: list[tuple[np.ndarray, ...]] = []  # pieces of the arrays of `Matches`
 
     def run(self) -> Matches:
-        all_sites = np.arange(len(self.xyz))
-        for slab, sites in self.other.slabs_in_reach(self.xyz, self.slab.number, lambda: self._limits(all_sites)):
-            for start in range(0, len(sites), QUERY_POINTS):
-                self._query(slab, sites[start : start + QUERY_POINTS], neighbours=2)
-            matches = self._unbeaten()
+        self._match_shared_sites()
+        sites = self.slab.in_space_order(np.flatnonzero(self.least))
+        for slab, rows in self.other.slabs_in_reach(self.xyz[sites], self.slab.number, lambda: self._limits(sites)):
+            for start in range(0, len(rows), QUERY_POINTS):
+                self._query(slab, sites[rows[start : start + QUERY_POINTS]], neighbours=2)
+            self._drop_beaten()
+        matches = Matches(self.slab, self.other, *self.found[0])
         return matches.take(np.argsort(matches.sites, kind="stable"))
+
+    def _match_shared_sites(self) -> None:
+        twin = self.other.slab(self.slab.number)
+        sites, found = self.slab.shared_sites(twin)
+        self.least[sites] = 0
+        self._record(sites, twin, found, self.least[sites])
 
     def _limits(self, sites: np.ndarray) -> np.ndarray:
         least = self.least[sites]
@@ -126,12 +134,13 @@ class _Search:
         if neighbours < most and len(may_have_more := np.flatnonzero(tied[:, -1])):
             self._query(slab, sites[may_have_more], 4 * neighbours)
             tied[may_have_more] = False
-        tied_sites = np.repeat(sites, tied.sum(axis=1))
-        self.found.append((tied_sites, np.full(len(tied_sites), slab.number, np.int32), found[tied], distances[tied]))
+        self._record(np.repeat(sites, tied.sum(axis=1)), slab, found[tied], distances[tied])
 
-    def _unbeaten(self) -> Matches:
-        """Drops the matches that a later slab has bettered, and returns the rest."""
+    def _record(self, sites: np.ndarray, slab: Slab, found: np.ndarray, distances: np.ndarray) -> None:
+        self.found.append((sites, np.full(len(sites), slab.number, np.int32), found, distances))
+
+    def _drop_beaten(self) -> None:
+        """Joins the pieces, without the matches that a later slab has bettered."""
         sites, slabs, found, distances = map(np.concatenate, zip(*self.found, strict=True))
         kept = distances <= self._limits(sites)
         self.found = [(sites[kept], slabs[kept], found[kept], distances[kept])]
-        return Matches(self.slab, self.other, *self.found[0])

@@ -45,7 +45,8 @@ def surface_normals(cloud: SlabbedCloud, slab: Slab, sites: np.ndarray) -> np.nd
     """Unit normals at some sites of a slab: the cloud's own, and estimates, of either sign, where it has none."""
     normals = slab.site_normals[sites]
     lacking = np.isnan(normals[:, 0])
-    to_estimate = np.unique(sites[lacking & np.isnan(slab.estimated_normals[sites, 0])])
+    unknown = sites[lacking & np.isnan(slab.estimated_normals[sites, 0])]
+    to_estimate = slab.in_space_order(unknown) if len(unknown) else unknown
     for start in range(0, len(to_estimate), QUERY_POINTS):
         some = to_estimate[start : start + QUERY_POINTS]
         slab.estimated_normals[some] = _plane_normals(_neighbourhoods(cloud, slab, some))

@@ -142,6 +142,19 @@ class Slab:
         """A slab of one point for each of these rising sites, which it lists in the same order."""
         return Slab(self.points[self.site_rows[sites]], self.space, self.number)
 
+    def in_space_order(self, sites: np.ndarray) -> np.ndarray:
+        """A tree answers twice as fast if each question is close to the one before."""
+        is_wanted = np.zeros(self.site_count, bool)
+        is_wanted[sites] = True
+        return self.tree.indices[is_wanted[self.tree.indices]]
+
+    def shared_sites(self, other: "Slab") -> tuple[np.ndarray, np.ndarray]:
+        """The sites that both slabs have, as each numbers them."""
+        places = np.searchsorted(other.site_keys, self.site_keys)
+        sites = np.flatnonzero(places < other.site_count)
+        sites = sites[other.site_keys[places[sites]] == self.site_keys[sites]]
+        return sites, places[sites]
+
     def has_sites_of(self, other: "Slab") -> bool:
         return np.array_equal(self.site_keys, other.site_keys)
 
