@@ -31,6 +31,12 @@ def refusal(*arguments, **how):
     return line
 
 
+def tables(done):
+    """The cells of each Markdown table that the program printed, without its head."""
+    blocks = [block.splitlines() for block in done.stdout.decode().split("\n\n") if block.startswith("|")]
+    return [[[cell.strip() for cell in line.split("|")[1:-1]] for line in block[2:]] for block in blocks]
+
+
 def after(setup):
     """A command that runs these Python statements, and then the program."""
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # background jobs ignore it

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from conftest import voxel_cloud
 from matplotlib.image import imread
-from program import posix_only, refusal, run
+from program import posix_only, refusal, run, tables
 
 import pcacodec
 from pcacodec.evaluation.benchmark import tmc3
@@ -28,11 +28,6 @@ def ball(tmp_path, monkeypatch):
 
 def strict_json(done):
     return json.loads(done.stdout, parse_constant=pytest.fail)
-
-
-def tables(done):
-    blocks = [block.splitlines() for block in done.stdout.decode().split("\n\n") if block.startswith("|")]
-    return [[[cell.strip() for cell in line.split("|")[1:-1]] for line in block[2:]] for block in blocks]
 
 
 def test_a_pair_as_json_and_as_a_picture():
@@ -143,7 +138,7 @@ def test_the_benchmark_measures_real_streams(ball):
 def test_tmc3_is_given_a_copy_that_it_can_read(ball, tmp_path):
     deep = pcacodec.PointCloud.from_arrays(ball.xyz.astype("f8"), ball.rgb * np.uint16(257), n=np.arange(len(ball)))
     pcacodec.write("deep.ply", deep)
-    encode, _ = tmc3.commands(Path("tmc3"), Subject(Path("deep.ply")), 3, tmp_path)
+    encode, _ = tmc3.commands(Path("tmc3"), Subject(Path("deep.ply")), "", tmp_path)
     (copy,) = (word.partition("=")[2] for word in map(str, encode) if word.startswith("--uncompressedDataPath"))
     assert pcacodec.read(copy).points.tobytes() == ball.points.tobytes()
 

@@ -1,32 +1,28 @@
 """`pcacodec eval`: what a decoded cloud lost, or a sweep over the rates."""
 
-from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from pcacodec import formats
 from pcacodec.cli import eval_results as results
 from pcacodec.cli import messages, options
 from pcacodec.cli.eval_options import add_encoder_options, given_values
+from pcacodec.cli.eval_runs import Comparison, run_study
 from pcacodec.cli.help_sections import SectionedCommand, heading
-from pcacodec.cli.progress import progress
 from pcacodec.colour import MODELS
-from pcacodec.errors import InputError, OptionError, OutputError, StreamError, WeightsError
+from pcacodec.errors import OptionError, OutputError
 from pcacodec.evaluation import folders
 from pcacodec.evaluation.anchors import Anchors
 from pcacodec.evaluation.figures import check_figure
+from pcacodec.evaluation.inputs import Decoding
 from pcacodec.evaluation.measures import Request
-from pcacodec.evaluation.metrics import evaluate
 from pcacodec.evaluation.plan import Plan
 from pcacodec.evaluation.plot import MOST_PANELS, plot_curves
 from pcacodec.evaluation.render import VIEWS
 from pcacodec.evaluation.study import Study
 from pcacodec.evaluation.sweep import RAHT, decoding_options
-from pcacodec.evaluation.tables import Row
 from pcacodec.system.csv_files import write_csv
 from pcacodec.system.output import claim_output
 
@@ -37,6 +33,7 @@ EXAMPLES = """\b
 Examples:
   pcacodec eval scan.ply back.ply --render compare.png
   pcacodec eval survey.laz survey.pcac --exact --ignore colour
+  pcacodec eval frames/ show.pcac
   pcacodec eval scan.ply --csv ours.csv
   pcacodec eval loot.ply --visual --anchor gpcc --plot curves.png"""
 
@@ -94,9 +91,11 @@ def command(
 ) -> None:
     """Say what differs between REF and DECODED, and measure colour and geometry as MPEG's pc_error does.
 
-    DECODED is a cloud or a stream. Its positions, properties, order and metadata are all compared.
+    DECODED is a cloud or a stream. Its positions, properties, order and metadata are all compared. A folder of
+    frames is compared with a folder or a sequence, frame by frame and in the mean.
 
-    Without DECODED, encode and decode REF at each rate and give bits, PSNR and time. Both may be folders.
+    Without DECODED, encode and decode REF at each rate and give bits, PSNR and time. REF may be a folder of clouds,
+    or with --fps of frames.
     """
     _check_options(reference, decoded, render)
     request = Request(peak)
@@ -104,90 +103,41 @@ def command(
         clouds = {name: reference / path for name, path in folders.clouds_in(reference).items()}
     else:
         clouds = {reference.stem: reference}
-    if plot and len(clouds) > MOST_PANELS:
+    if plot and len(clouds) > MOST_PANELS and not coding["fps"]:
         raise OptionError(f"--plot draws at most {MOST_PANELS} clouds, not {len(clouds)}")
     _check_outputs(csv_path, plot, render, force, inputs=[*clouds.values(), *anchors, decoded])
 
-    deltas: list[Row] = []
+    result: dict[str, Any]
     if decoded:
-        arguments = decoding_options(coding) | {"ignore": ignore, "peak": peak, "render": render, "view": view}
-        rows, failed = _compare(clouds, reference, decoded, exact, arguments)
+        arguments = {"ignore": ignore, "peak": peak, "render": render, "view": view}
+        comparison = Comparison(exact, Decoding(**decoding_options(coding)), arguments)
+        failed = comparison.run(clouds, reference, decoded)
+        rows, mean = comparison.rows, comparison.mean()
+        result = {"rows": rows, "deltas": [], "mean": mean} if reference.is_dir() else rows[0]
+        tables = [rows, [mean]] if len(rows) > 1 else [rows]
     else:
         plan = Plan.of(given_values(coding), total)
         total = plan.total
-        study = Study(plan, [Anchors.named(name, total, plan.moves_points) for name in anchors], request, render, view)
-        failed = _sweep(clouds, reference, study, plot)
+        anchor_files = [Anchors.named(name, total, plan.moves_points) for name in anchors]
+        study = Study(plan, anchor_files, request, render, view)
+        failed = run_study(study, clouds, reference)
         rows, deltas = study.rows, study.deltas + study.mean_deltas()
+        result, tables = {"rows": rows, "deltas": deltas}, [rows, deltas]
+        if rows and plot:
+            curves = {messages.printable(name): curves for name, curves in study.curves.items()}
+            plot_curves(plot, curves, ours={row["codec"] for row in rows}, total=total)
 
     if rows and csv_path:
         write_csv(csv_path, [results.as_cells(row) for row in rows], overwrite=force)
     if as_json:
-        is_one_pair = decoded and not reference.is_dir()
-        click.echo(results.as_json(rows[0] if is_one_pair else {"rows": rows, "deltas": deltas}))
+        click.echo(results.as_json(result))
     elif rows:
-        click.echo("\n\n".join(results.as_table(table, total) for table in (rows, deltas) if table))
+        click.echo("\n\n".join(results.as_table(table, total) for table in tables if table))
     if failed:
         raise SystemExit(1)
 
 
 ENCODER_OPTIONS = add_encoder_options(command)
-
-
-def _compare(
-    clouds: dict[str, Path], reference: Path, decoded: Path, exact: bool, arguments: dict[str, Any]
-) -> tuple[list[Row], bool]:
-    """A row for each pair that could be read, and whether any could not, or is not as exact as it must be."""
-    rows = []
-
-    def compare(name: str, path: Path) -> None:
-        other = folders.decoded_file(decoded, path.relative_to(reference), path) if reference.is_dir() else decoded
-        quality = evaluate(options.input_of(str(path)), options.input_of(str(other)), **arguments)
-        rows.append({"cloud": name, **asdict(quality)})
-        if exact and quality.differences:
-            messages.error(f"{path}: {quality.verdict}")
-        elif quality.hausdorff:
-            messages.say(
-                f"{name}: the positions differ, so each point was compared with its nearest neighbour: "
-                f"{quality.rms_distance:.3g} away (RMS) and at most {quality.hausdorff:.3g}, in the cloud's units"
-            )
-        elif results.duplicates_matter(rows[-1]):
-            messages.say(
-                f"{name}: points share positions, and pc_error's PSNR compares only their means; "
-                f"point for point, Y-PSNR is {quality.psnr_y_per_point:.2f} dB"
-            )
-
-    failed = _for_each(clouds, compare, in_folder=reference.is_dir())
-    return rows, failed or (exact and any(row["differences"] for row in rows))
-
-
-def _sweep(clouds: dict[str, Path], reference: Path, study: Study, plot: Path | None) -> bool:
-    """Returns whether any cloud failed."""
-
-    def sweep(name: str, path: Path) -> None:
-        cloud = formats.read(options.input_of(str(path)))
-        with progress(name, "streams") as update:
-            study.add(name, cloud, update)
-
-    failed = _for_each(clouds, sweep, in_folder=reference.is_dir())
-    if plot and study.rows:
-        curves = {messages.printable(name): curves for name, curves in study.curves.items()}
-        plot_curves(plot, curves, ours={row["codec"] for row in study.rows}, total=study.plan.total)
-    return failed
-
-
-def _for_each(clouds: dict[str, Path], run: Callable[[str, Path], None], in_folder: bool) -> bool:
-    """In a folder, a bad file is reported and the rest go on. Returns whether there was one."""
-    failed = False
-    for name, path in clouds.items():
-        try:
-            run(name, folders.regular_file(path) if in_folder else path)
-        except (InputError, StreamError, WeightsError, OptionError) as error:
-            if not in_folder:
-                raise
-            cause = str(error)
-            messages.error(cause if cause.startswith(str(path)) else f"{path}: {cause}")
-            failed = True
-    return failed
 
 
 def _check_options(reference: Path, decoded: Path | None, render: Path | None) -> None:
@@ -199,8 +149,8 @@ def _check_options(reference: Path, decoded: Path | None, render: Path | None) -
             raise OptionError(f"{option.opts[0]} is for a sweep over the rates: leave out DECODED")
         if not decoded and option.name in ONLY_FOR_COMPARISONS:
             raise OptionError(f"{option.opts[0]} compares two clouds: name DECODED too")
-    if decoded and decoded.exists() and reference.exists() and decoded.is_dir() != reference.is_dir():
-        raise OptionError("REF and DECODED must be two files or two folders")
+    if decoded and decoded.is_dir() and reference.is_file():
+        raise OptionError("REF and DECODED must be two files or two folders, or a folder and a sequence")
     if str(reference) == str(decoded) == "-":
         raise OptionError("only one of REF and DECODED can come from stdin")
     if render and reference.is_dir():

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from pcacodec.cli import encode
+from pcacodec.evaluation.sweep import SEQUENCE_OPTIONS
 from pcacodec.options import Options
 
 HEADING = "Options of encode, for a sweep; repeat one to try several values"
@@ -14,7 +15,8 @@ HEADING = "Options of encode, for a sweep; repeat one to try several values"
 
 def add_encoder_options(command: click.Command) -> list[str]:
     """Gives the command those of the encoder's options that it lacks, and returns their names."""
-    wanted = {field.name for field in fields(Options)} - {option.name for option in command.params}
+    wanted = {field.name for field in fields(Options)} | set(SEQUENCE_OPTIONS)
+    wanted -= {option.name for option in command.params}
     options = [each for each in encode.command.params if isinstance(each, click.Option) and each.name in wanted]
     for option in map(_repeatable, options):
         vars(option)["heading"] = HEADING

@@ -8,6 +8,7 @@ A comparison starts in `metrics`, and goes this way:
                                                      +-> metadata
 
 A `study` runs a `sweep` for each cloud and each curve of its `plan`, and compares the `curves` with `anchors`.
+`sequences` has what both need for frames.
 """
 
 from pcacodec.evaluation.metrics import Quality, evaluate

@@ -12,10 +12,12 @@ from pcacodec.errors import InputError
 from pcacodec.evaluation.curves import Curve, Point
 from pcacodec.evaluation.psnr import combined_psnr
 
-RESULTS = Path(__file__).parent / "results"  # G-PCC's and published ones
-V28_FILE, OLDER_FILE = RESULTS / "gpcc_v28.csv", RESULTS / "gpcc_lossy.csv"  # the older has only colour's bytes
-GPCC = "gpcc"  # the name that stands for the shipped results of G-PCC
-TRISOUP, RAHT_CODECS = "gpcc-v28-trisoup", ("gpcc-v28-raht", "gpcc-v23-raht")
+RESULTS = Path(__file__).parent / "results"  # the shipped anchors
+V28_FILE, VIDEO_FILE = RESULTS / "gpcc_v28.csv", RESULTS / "video.csv"
+OLDER_FILE = RESULTS / "gpcc_lossy.csv"  # it has only the colour's bytes
+TRISOUP, GES_OCTREE, GES_TRISOUP, VPCC = "gpcc-v28-trisoup", "ges-v7-octree", "ges-v7-trisoup", "vpcc-ra"
+EXACT_CODECS, MOVING_CODECS = ("gpcc-v28-raht", "gpcc-v23-raht", GES_OCTREE), (TRISOUP, GES_TRISOUP, VPCC)
+GPCC = "gpcc"  # the name that stands for these codecs
 MAX_BYTES = 4 << 20
 WHOLE_COLUMNS = ("points", "bytes", "geometry_bytes", "colour_bytes")
 
@@ -53,13 +55,13 @@ class Anchors:
 
     @classmethod
     def named(cls, name: Path, total: bool, moves_points: bool) -> "Anchors":
-        """A file, or the shipped G-PCC: RAHT on exact geometry, but trisoup, where there is any, if points move."""
+        """A file, or MPEG's codecs: those with exact geometry, unless points move and a cloud has others."""
         if str(name) != GPCC or name.is_file():
             return cls(name)
-        anchors = cls(V28_FILE) if total else cls(V28_FILE, OLDER_FILE)
-        trisoup = [row for row in anchors.rows if row.codec == TRISOUP and moves_points]
-        covered = {row.cloud for row in trisoup}
-        anchors.rows = trisoup + [row for row in anchors.rows if row.codec in RAHT_CODECS and row.cloud not in covered]
+        anchors = cls(V28_FILE, VIDEO_FILE) if total else cls(V28_FILE, VIDEO_FILE, OLDER_FILE)
+        moving = [row for row in anchors.rows if row.codec in MOVING_CODECS and moves_points]
+        covered = {row.points for row in moving}
+        anchors.rows = moving + [row for row in anchors.rows if row.codec in EXACT_CODECS and row.points not in covered]
         return anchors
 
     def curves(self, cloud: str, points: int, total: bool = False) -> list[Curve]:

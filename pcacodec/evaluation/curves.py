@@ -53,19 +53,28 @@ def bjontegaard(anchor: Curve, curve: Curve) -> Delta:
 
     (rate_y, gain_y), (rate_yuv, gain_yuv) = rate_and_gain("bpp", "psnr_y"), rate_and_gain("bpp", "psnr_yuv")
     rate_d1, _ = rate_and_gain("geometry_bpp", "psnr_d1")
-    margins = d1_margins(anchor, curve)
-    return Delta(
-        rate_y, rate_yuv, gain_y, gain_yuv, rate_d1, min(margins[~np.isnan(margins)].tolist(), default=math.nan)
-    )
+    return Delta(rate_y, rate_yuv, gain_y, gain_yuv, rate_d1, _least_d1_gain(anchor, curve))
 
 
-def d1_margins(anchor: Curve, curve: Curve) -> np.ndarray:
-    """For each point of the curve: its D1 less the anchor's at its Y-PSNR. NaN beyond the anchor's range."""
-    known = np.isfinite(anchor.psnr_y) & np.isfinite(anchor.psnr_d1)
-    psnr_y, rows = np.unique(anchor.psnr_y[known], return_index=True)
-    if len(psnr_y) < 2:
-        return np.full(len(curve.bpp), np.nan)
-    return curve.psnr_d1 - _interpolated(psnr_y, anchor.psnr_d1[known][rows])(curve.psnr_y)
+def d1_at(curve: Curve, psnr_y: np.ndarray) -> np.ndarray:
+    """The curve's D1 at these Y-PSNRs. NaN beyond its range."""
+    known = np.isfinite(curve.psnr_y) & np.isfinite(curve.psnr_d1)
+    own_y, rows = np.unique(curve.psnr_y[known], return_index=True)
+    return _interpolated(own_y, curve.psnr_d1[known][rows])(psnr_y) if len(own_y) > 1 else psnr_y * np.nan
+
+
+def bpp_to_reach(bpp: np.ndarray, psnr: np.ndarray, wanted: float) -> float:
+    """Between a curve's points, or at its first if that is good enough. NaN if its last is not."""
+    log_rates, psnrs = _frontier(bpp, psnr)
+    if len(psnrs) < 2:
+        return math.nan
+    return math.exp(_interpolated(psnrs, log_rates)(max(wanted, psnrs[0])))
+
+
+def _least_d1_gain(anchor: Curve, curve: Curve) -> float:
+    """At the points of either curve."""
+    gains = np.concatenate([curve.psnr_d1 - d1_at(anchor, curve.psnr_y), d1_at(curve, anchor.psnr_y) - anchor.psnr_d1])
+    return min(gains[np.isfinite(gains)].tolist(), default=math.nan)
 
 
 def _frontier(bpp: np.ndarray, psnr: np.ndarray) -> np.ndarray:

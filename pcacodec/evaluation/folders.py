@@ -6,14 +6,16 @@ from pathlib import Path
 from pcacodec import formats
 from pcacodec.batch.jobs import STREAM_SUFFIX
 from pcacodec.errors import InputError
+from pcacodec.sequence.sources import natural_order
 from pcacodec.system.folders import walk
 
 
 def clouds_in(folder: Path) -> dict[str, Path]:
-    """Relative paths, by name: the path without its extension, unless two files would then share it."""
+    """Relative paths in natural order, by name: the path without its extension, unless two would then share it."""
     paths = [path for path in walk(folder) if path.suffix.lower() in formats.EXTENSIONS]
     if not paths:
         raise InputError(f"{folder} holds no PLY, PCD, LAS or LAZ files")
+    paths.sort(key=lambda path: [natural_order(part) for part in path.parts])
     stems = Counter(path.with_suffix("") for path in paths)
     return {(path.with_suffix("") if stems[path.with_suffix("")] == 1 else path).as_posix(): path for path in paths}
 

@@ -28,6 +28,9 @@ class Request:
             raise OptionError("`peak` must be a number above 0")
 
 
+WITHOUT_D2 = Request(with_d2=False)
+
+
 class Measures(NamedTuple):
     """Each is None unless both clouds have points that it applies to."""
 

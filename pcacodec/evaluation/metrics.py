@@ -121,7 +121,9 @@ def compare(
     )
 
 
-def errors_of(quality: Quality) -> Errors:
+def errors_between(reference: Cloud, decoded: Cloud, request: Request) -> Errors:
+    with open_cloud(reference) as old, open_cloud(decoded) as new:
+        quality = compare(old, new, request)
     return Errors(**{each.name: getattr(quality, each.name) for each in fields(Errors)})
 
 

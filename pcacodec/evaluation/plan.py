@@ -1,17 +1,17 @@
 """Which streams a sweep makes, from options of `encode` that may each have several values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import product
 from typing import Any
 
 from pcacodec.errors import OptionError
-from pcacodec.evaluation.sweep import DECODING_OPTIONS, RAHT, RATES, TARGETS, moves_points
+from pcacodec.evaluation.sweep import RAHT, RATES, SEQUENCE_OPTIONS, TARGETS, UNLABELLED_OPTIONS, moves_points
 from pcacodec.options import Options
 
 Settings = dict[str, Any]  # options of `encode`
 
-# These are about colour, or about how the work is done. Any other option makes the whole stream count.
-COLOUR_OPTIONS = ("rate", "psnr", "bpp", "lossless", "model", "preset", "attributes_only", "verify", *DECODING_OPTIONS)
+# With only these options, curves count the colour's bits. Any other makes the whole stream count.
+COLOUR_OPTIONS = ("rate", "psnr", "bpp", "lossless", "model", "keyint", *UNLABELLED_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,22 @@ class Plan:
     def moves_points(self) -> bool:
         return any(map(moves_points, self.curves))
 
+    @property
+    def is_sequence(self) -> bool:
+        return "fps" in self.curves[0]
+
     def _check(self) -> None:
         """Refuses bad options before any slow work."""
         for curve, target in product(self.curves, self.targets):
+            settings = curve | target
+            if not self.is_sequence and not settings.keys().isdisjoint(SEQUENCE_OPTIONS):
+                raise OptionError("`keyint` and `bitrate` are for a sequence: give its `fps`")
             if curve.get("model") != RAHT:
-                Options(**{name: value for name, value in (curve | target).items() if name != "threads"})
-            elif self.total or target.get("rate") not in RATES:
-                raise OptionError(f"plain RAHT codes only colour, at the whole rates {RATES[0]} to {RATES[-1]}")
+                Options(**{field.name: settings[field.name] for field in fields(Options) if field.name in settings})
+            elif self.total or self.is_sequence or target.get("rate") not in RATES:
+                raise OptionError(
+                    f"plain RAHT codes only colour, of one cloud, at the whole rates {RATES[0]} to {RATES[-1]}"
+                )
 
 
 def _distinct(values: list[Any]) -> list[Any]:

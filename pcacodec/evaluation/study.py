@@ -14,6 +14,7 @@ from pcacodec.evaluation.anchors import Anchors
 from pcacodec.evaluation.curves import Curve, Delta, bjontegaard
 from pcacodec.evaluation.measures import Request
 from pcacodec.evaluation.plan import Plan
+from pcacodec.evaluation.sequences import Frames
 from pcacodec.evaluation.sweep import RAHT, RatePoint, Sweep
 from pcacodec.evaluation.tables import Row
 from pcacodec.system.workers import Progress
@@ -33,12 +34,13 @@ class Study:
     deltas: list[Row] = field(default_factory=list)  # one for each cloud, curve and anchor
     curves: dict[str, list[Curve]] = field(default_factory=dict)  # by cloud
 
-    def add(self, name: str, cloud: PointCloud, progress: Progress) -> None:
+    def add(self, name: str, source: PointCloud | Frames, progress: Progress) -> None:
         targets, total = self.plan.targets, self.plan.total
-        sweeps = [Sweep(cloud, request=self.request, **settings) for settings in self.plan.curves]
-        anchors = [curve for file in self.anchors for curve in file.curves(name, len(cloud), total)]
+        sweeps = [Sweep(source, request=self.request, **settings) for settings in self.plan.curves]
+        points = sweeps[0].points
+        anchors = [curve for file in self.anchors for curve in file.curves(name, points, total)]
         if self.anchors and not anchors:
-            raise InputError(f"`anchor` has no rows for a cloud named {name} with {len(cloud)} points")
+            raise InputError(f"`anchor` has no rows for a cloud named {name} with {points} points")
         middle = (len(targets) - 1) // 2
         for done, (sweep, target) in enumerate(product(sweeps, targets)):
             progress(done, len(sweeps) * len(targets))

@@ -17,10 +17,14 @@ from pcacodec.cloud import ChunkedCloud, PointCloud
 from pcacodec.core.morton import to_keys
 from pcacodec.errors import InputError, PcacodecError
 from pcacodec.evaluation.distances import is_voxelised
+from pcacodec.evaluation.measures import WITHOUT_D2
 from pcacodec.evaluation.psnr import PEAK, levels_of, scale_of
+from pcacodec.evaluation.sequences import Frames
+from pcacodec.evaluation.sweep import Sweep
 from pcacodec.evaluation.tables import named_weights
 
 Command = Sequence[object]
+Steps = tuple[Command, Command]  # to encode and to decode
 
 KEY_BITS_A_LEVEL = 3
 SOLID_CHILDREN = 3.3  # a gapless surface has nearly four voxels in each occupied 2x2x2 cell; scans have fewer
@@ -83,8 +87,10 @@ class Bench:
 
     subjects: list[Subject]
     native: list[Path]
+    sequences: list[Path]  # folders of frames
     scratch: Path
     tmc3: Path | None
+    draco: Sequence[Path]  # its encoder and its decoder
     presets: Sequence[str]
     weights: Path | None
     repeats: int
@@ -92,6 +98,7 @@ class Bench:
     folder_files: int
     plot: Path | None  # where the section's plot goes
     working_on: Callable[[str], None]
+    sweeps: dict[str, Sweep]  # those made so far, which later sections may need too
     used_weights: dict[str, dict[str, str]] = field(default_factory=dict)  # digests, by the setting that used them
 
     def largest(self, kind: str | None = None) -> list[Subject]:
@@ -103,6 +110,19 @@ class Bench:
         stream = api.encode(cloud, weights=self.weights, **options)
         self.note_weights(stream)
         return stream
+
+    def sweep(self, name: str, source: PointCloud | Frames, rates: Sequence[int], **options: Any) -> Sweep:
+        """`options` are those of `Sweep`."""
+        key = f"{name} {rates} {options}"
+        if key not in self.sweeps:
+            self.sweeps[key] = sweep = Sweep(source, request=WITHOUT_D2, weights=self.weights, **options)
+            for rate in rates:
+                self.working_on(f"{name}, {sweep.label}, rate {rate}")
+                sweep.measure(rate)
+        sweep = self.sweeps[key]
+        for point in sweep.rate_points:
+            self.used_weights.setdefault(sweep.coder, {}).update(point.trip.weights)
+        return sweep
 
     def note_weights(self, stream: bytes | Path) -> None:
         info = api.info(stream, check=False)

@@ -14,7 +14,7 @@ from pcacodec.evaluation.benchmark.bench import Bench, Subject
 from pcacodec.evaluation.curves import Curve, bjontegaard
 from pcacodec.evaluation.metrics import evaluate
 from pcacodec.evaluation.plot import plot_curves
-from pcacodec.evaluation.sweep import RAHT, RATES, Sweep
+from pcacodec.evaluation.sweep import RAHT, RATES
 from pcacodec.evaluation.tables import figure, markdown
 
 V23, V14, V6 = "G-PCC v23", "G-PCC v14", "G-PCC v6"
@@ -93,11 +93,7 @@ def tiles(bench: Bench) -> Iterator[str]:
 
 
 def _curve(bench: Bench, subject: Subject, model: str, preset: str = "default") -> Curve:
-    sweep = Sweep(subject.cloud, model, preset=preset, weights=bench.weights, attributes_only=True)
-    for rate in RATES:
-        bench.working_on(f"{subject.name}, {sweep.label}, rate {rate}")
-        bench.used_weights[sweep.label] = sweep.measure(rate).trip.weights
-    return sweep.curve()
+    return bench.sweep(subject.name, subject.cloud, RATES, model=model, preset=preset, attributes_only=True).curve()
 
 
 def _stored(subject: Subject, file: str, labels: dict[str, str]) -> list[Curve]:
@@ -111,7 +107,8 @@ def _gpcc_v23(bench: Bench, subject: Subject) -> Curve:
     if stored or not bench.tmc3:
         return stored[0] if stored else Curve.of(V23, [])
     bench.working_on(f"{subject.name}, tmc3")
-    return tmc3.curve(bench.tmc3, subject, V23, bench.scratch)
+    settings = [tmc3.octree(subject, rate) for rate in tmc3.TEST_RATES]
+    return Curve.of(V23, tmc3.points(bench.tmc3, subject, settings, bench.scratch))
 
 
 def _lossless_bytes(bench: Bench, subject: Subject, preset: str) -> tuple[int, int]:

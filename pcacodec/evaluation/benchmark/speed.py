@@ -9,7 +9,7 @@ import pcacodec
 from pcacodec import formats
 from pcacodec.colour import REGISTRY
 from pcacodec.evaluation.benchmark import tmc3
-from pcacodec.evaluation.benchmark.bench import Bench, Command, Cost, Subject
+from pcacodec.evaluation.benchmark.bench import Bench, Cost, Steps, Subject
 from pcacodec.evaluation.sweep import timed
 from pcacodec.evaluation.tables import figure, markdown
 
@@ -91,12 +91,20 @@ def _rows(bench: Bench, subject: Subject, rate: int | None, preset: str, model: 
 
 
 def _steps(
-    bench: Bench, subject: Subject, rate: int | None, label: str, ours: tuple[Command, Command], files: int = 1
+    bench: Bench, subject: Subject, rate: int | None, label: str, ours: Steps, files: int = 1
 ) -> list[list[str]]:
-    """A row for encoding and one for decoding."""
-    theirs = tmc3.commands(bench.tmc3, subject, rate, bench.scratch) if bench.tmc3 else (None, None)
-    setting, rows = f"{label}, rate {rate}" if rate else f"{label}, lossless", []
-    for step, our_command, their_command in zip(("encode", "decode"), ours, theirs, strict=True):
+    """As `timed_steps`, against tmc3 with exact geometry."""
+    theirs = tmc3.commands(bench.tmc3, subject, tmc3.octree(subject, rate), bench.scratch) if bench.tmc3 else None
+    setting = f"{label}, rate {rate}" if rate else f"{label}, lossless"
+    return timed_steps(bench, subject.name, setting, ours, theirs, files)
+
+
+def timed_steps(
+    bench: Bench, name: str, setting: str, ours: Steps, theirs: Steps | None, files: int = 1
+) -> list[list[str]]:
+    """A row under `HEAD` for encoding, and one for decoding."""
+    rows = []
+    for step, our_command, their_command in zip(("encode", "decode"), ours, theirs or (None, None), strict=True):
         on_one_thread = [*our_command, "-T", 1]
         if their_command:
             cost, single, other = bench.alternate(our_command, on_one_thread, their_command)
@@ -106,5 +114,5 @@ def _steps(
         seconds = [
             figure(x, ".2f") for x in (wall, other.wall, wall / other.wall, cost.cpu / files, single.wall / files)
         ]
-        rows.append([subject.name, setting, step, *seconds, *(figure(each.megabytes, ".0f") for each in (cost, other))])
+        rows.append([name, setting, step, *seconds, *(figure(each.megabytes, ".0f") for each in (cost, other))])
     return rows
