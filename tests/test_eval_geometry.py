@@ -1,10 +1,12 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 from conftest import scan_cloud, voxel_cloud
+from scipy.spatial.distance import cdist
 
-from pcacodec import OptionError, PointCloud, evaluate
+from pcacodec import OptionError, PointCloud, evaluate, write
 
 # The peak, and what pc_error 0.14.2 prints with it and -d 1: D1 and D2 in dB, and the Hausdorff distance squared.
 PC_ERROR = {
@@ -115,3 +117,31 @@ def test_the_angle_between_normals(lift, slabs):
     quality = evaluate(reference, decoded)
     assert (quality.normal_error_mean, quality.normal_error_rms) == pytest.approx((4, 5))
     assert evaluate(reference, reference).normal_error_rms == 0
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_distances_agree_with_brute_force(seed, slabs):
+    rng = np.random.default_rng(seed)
+    kind, side = rng.choice(["u1", "i2", "f4", "f8"]), rng.choice([2, 9, 100])
+    old, new = (rng.uniform(0, side, (rng.integers(1, 500), 3)).astype(kind) for _ in range(2))
+    table = cdist(np.unique(old, axis=0), np.unique(new, axis=0))
+    forward, backward, quality = table.min(axis=1), table.min(axis=0), evaluate(old, new)
+    assert quality.hausdorff == pytest.approx(max(forward.max(), backward.max()))
+    assert quality.rms_distance**2 == pytest.approx(max(np.mean(forward**2), np.mean(backward**2)))
+    assert quality.psnr_d2 >= quality.psnr_d1
+
+
+def test_memory_does_not_follow_the_cloud_when_points_move(tmp_path, monkeypatch):
+    for name in ("inputs.CHUNK_POINTS", "slabs.SLAB_POINTS", "distances.SLAB_POINTS", "pair.SAMPLE_POINTS"):
+        monkeypatch.setattr(f"pcacodec.evaluation.{name}", 2**12)
+    monkeypatch.setattr("pcacodec.pipeline.spool.IN_MEMORY", 2**12)
+    peaks = []
+    for count in (20_000, 100_000):
+        xyz = scan_cloud(count).xyz
+        write(tmp_path / "a.ply", PointCloud.from_arrays(xyz))
+        write(tmp_path / "b.ply", PointCloud.from_arrays(xyz + np.float32(1e-4)))
+        tracemalloc.start()
+        assert evaluate(tmp_path / "a.ply", tmp_path / "b.ply").hausdorff == pytest.approx(1.73e-4, rel=0.01)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
