@@ -48,10 +48,12 @@ class Role(IntEnum):
     X, Y, Z = 1, 2, 3
     RED, GREEN, BLUE = 4, 5, 6
     PACKED_COLOUR = 7
+    NORMAL_X, NORMAL_Y, NORMAL_Z = 8, 9, 10  # only where normals are lossy
 
 
 POSITION_ROLES = (Role.X, Role.Y, Role.Z)
 COLOUR_ROLES = (Role.RED, Role.GREEN, Role.BLUE)
+NORMAL_ROLES = (Role.NORMAL_X, Role.NORMAL_Y, Role.NORMAL_Z)
 
 
 class RoleNames(NamedTuple):
@@ -72,6 +74,7 @@ class Roles(NamedTuple):
     position: tuple[str, ...]
     colour: tuple[str, ...]  # red, green and blue, or empty
     others: tuple[str, ...]
+    normal: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -198,8 +201,9 @@ def resolve_roles(dtype: np.dtype, roles: tuple[Role, ...]) -> Roles:
     colour = tuple(name_of[role] for role in COLOUR_ROLES if role in name_of)
     if Role.PACKED_COLOUR in name_of:
         dtype, colour = _unpack(dtype, name_of[Role.PACKED_COLOUR])
-    others = tuple(name for name in dtype.names or () if name not in position + colour)
-    return Roles(dtype, position, colour, others)
+    normal = tuple(name_of[role] for role in NORMAL_ROLES if role in name_of)
+    others = tuple(name for name in dtype.names or () if name not in position + colour + normal)
+    return Roles(dtype, position, colour, others, normal)
 
 
 def packed_colour(dtype: np.dtype, known: RoleNames = ROLE_NAMES) -> str | None:

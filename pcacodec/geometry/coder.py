@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from pcacodec.columns.runs import sample_rows
 from pcacodec.columns.table import TableReader, TableWriter
-from pcacodec.geometry.grid import read_grid, write_grid
+from pcacodec.core.weights import Weights, load_weights
+from pcacodec.geometry.grid import PLAIN_GRID, Grid, read_grid, write_grid
 from pcacodec.geometry.interface import Opened, PositionMode
 from pcacodec.geometry.occupancy import Occupancy
 from pcacodec.geometry.octree_mode import OctreeMode
@@ -18,10 +19,15 @@ from pcacodec.geometry.reference_mode import read_reference, write_reference
 from pcacodec.geometry.scan_mode import ScanMode
 from pcacodec.stream.header import Coding
 from pcacodec.stream.tile import Kind, Streams, Tile
-from pcacodec.stream.wire import Reader, Writer
+from pcacodec.stream.wire import Reader, Writer, check
+
+if TYPE_CHECKING:
+    from pcacodec.geometry.filled_mode import FilledMode
 
 ARITHMETICS = (1,)  # that it can decode. It encodes with the last.
-OCTREE, SCAN, LOOSE = range(3)  # the modes' numbers in a stream. LOOSE is SCAN without a grid.
+FILLING_ARITHMETICS = (1,)
+OCTREE, SCAN, LOOSE, FILLED = range(4)  # the modes' numbers in a stream. LOOSE is SCAN without a grid.
+PLAIN = 4  # added to a mode's number in place of PLAIN_GRID, which most voxel clouds have
 # The modes are tried on a sixteenth of the points, within these bounds.
 TRIAL_SHARE, LEAST_TRIAL, LARGEST_TRIAL = 16, 512, 4096
 
@@ -37,20 +43,36 @@ class CodedPositions(NamedTuple):
     in_tree_order: bool
 
 
+def load_filling(preset: str, folder: Path | None, digest: bytes | None = None) -> Weights:
+    return load_weights(f"filling-{preset}", folder, digest)
+
+
 class GeometryCoder:
-    def __init__(self, coding: Coding, weights: Path | None) -> None:
+    def __init__(self, coding: Coding, weights: Path | None, spare_thread: bool = False) -> None:
         self._coding, self._types = coding, coding.types(coding.roles.position)
-        self._octree = OctreeMode(
-            self._types, partial(Occupancy, coding.preset, weights, coding.geometry_coder.weights)
-        )
+        self._weights, self._spare_thread = weights, spare_thread
+        self._load_occupancy = partial(Occupancy, coding.preset, weights, coding.geometry_coder.weights)
+        self._octree = OctreeMode(self._types, self._load_occupancy)
         self._scan = ScanMode(self._types)
         self._modes: dict[int, PositionMode] = {OCTREE: self._octree, SCAN: self._scan, LOOSE: self._scan}
 
+    def filled_mode(self) -> "FilledMode":
+        from pcacodec.geometry.filled_mode import FilledMode
+
+        visual = self._coding.visual
+        check(visual and visual.cell_width, "a tile is filled, and its cells have no width")
+        assert visual is not None
+        filling = load_filling(self._coding.preset, self._weights, visual.filling_coder.weights)
+        return FilledMode(self._types, visual.cell_width, filling, self._load_occupancy(), self._spare_thread)
+
     def encode(self, placed: Placed, write_properties: PropertyWriter) -> CodedPositions:
         head, number = Writer(), self._choose_mode(placed, write_properties)
-        head.uint(number)
-        if placed.grid is not None:
+        head.uint(number + PLAIN if placed.grid == PLAIN_GRID else number)
+        if placed.grid is not None and placed.grid != PLAIN_GRID:
             write_grid(head, placed.grid)
+        if placed.filling:
+            streams = [(Kind.GRID, bytes(head) + placed.filling.head), *placed.filling.streams]
+            return CodedPositions(streams, write_properties(None), True)
         if self._coding.attributes_only:
             write_reference(head, placed)
             return CodedPositions([(Kind.REFERENCE, bytes(head))], write_properties(placed.order.rows), True)
@@ -64,16 +86,21 @@ class GeometryCoder:
     ) -> Opened:
         """`reference` has the positions of a tile that was coded without them."""
         head = Reader(tile.one(Kind.GRID if reference is None else Kind.REFERENCE))
-        number = head.uint(LOOSE)
-        grid = None if number == LOOSE else read_grid(head, self._types)
+        is_plain, number = divmod(head.uint(PLAIN + FILLED), PLAIN)
+        grid: Grid | None = None if number == LOOSE else PLAIN_GRID if is_plain else read_grid(head, self._types)
         if reference is not None:
             return read_reference(head, grid, reference)
+        if number == FILLED:
+            assert grid is not None
+            return self.filled_mode().read(tile, count, grid, head)
         return self._modes[number].read(tile, count, grid, properties)
 
     def _choose_mode(self, placed: Placed, write_properties: PropertyWriter) -> int:
         """Whichever a sample says is smaller. The order that a mode needs decides what the properties cost, too."""
         if placed.grid is None:
             return LOOSE
+        if placed.filling:
+            return FILLED
         coding, count = self._coding, len(placed.order.keys)
         plain_voxels = not (coding.numbered or coding.roles.others or any(axis.has_remainders for axis in placed.grid))
         if plain_voxels or coding.attributes_only:

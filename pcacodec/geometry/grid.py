@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.columns.lattice import Floating, Lattice, Numbered, read_lattice, to_ordinals, write_lattice
+from pcacodec.columns.lattice import Decimal, Floating, Lattice, Numbered, read_lattice, to_ordinals, write_lattice
 from pcacodec.core.morton import MAX_DEPTH, to_keys
 from pcacodec.core.sorting import run_starts, sort_keys
 from pcacodec.stream.wire import Reader, Writer
@@ -41,6 +41,7 @@ class Axis(NamedTuple):
 
 
 Grid = tuple[Axis, ...]
+PLAIN_GRID: Grid = (Axis(Decimal(), 0),) * 3  # a cell for each whole number
 
 
 class TreeOrder(NamedTuple):

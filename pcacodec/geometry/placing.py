@@ -11,11 +11,19 @@ from pcacodec.columns.lattice import Floating, Lattice, Numbered
 from pcacodec.core.morton import MAX_DEPTH
 from pcacodec.core.sorting import BITS_A_LEVEL
 from pcacodec.geometry.grid import MAX_SHIFT, Axis, Grid, TreeOrder, break_ties, sort_by_cell, tree_order
+from pcacodec.stream.tile import Streams
 
 FINEST_DEPTH = MAX_DEPTH - 2  # leaves room for rounding a cell's size, and for aligning the origin
 SEPARATED = 0.95  # the share of distinct positions that a coarser grid must still keep apart
 DOUBLE_DIGITS = 53  # bits; a cell's number must be exact as a double
 LEAST_EXTENT = 1e-300
+
+
+class Filling(NamedTuple):
+    """Positions that are coded already, since coding them is what made them."""
+
+    head: bytes  # what follows the grid
+    streams: Streams
 
 
 class Placed(NamedTuple):
@@ -25,6 +33,7 @@ class Placed(NamedTuple):
     columns: list[Numbered]  # the same, as numbers on lattices
     grid: Grid | None  # None for positions that are not finite
     order: TreeOrder
+    filling: Filling | None = None  # if the positions are those that some cells were filled with
 
 
 class _Span(NamedTuple):
@@ -83,11 +92,14 @@ def _choose_grid(columns: list[Numbered], units: Sequence[float]) -> tuple[Grid,
 
 def _grid_of(spans: list[_Span], log_size: float, stretched: bool) -> Grid:
     axes = [span.axis(log_size, stretched) for span in spans]
-    end_cells = [axis.cells(span.ends) for axis, span in zip(axes, spans, strict=True)]
-    depth = max(int(last - first).bit_length() for first, last in end_cells)
-    # An aligned origin keeps the coarse cells of neighbouring tiles in step.
-    origins = [int(first) >> depth << depth for first, _ in end_cells]
+    origins = aligned_origins([axis.cells(span.ends) for axis, span in zip(axes, spans, strict=True)])
     return tuple(axis._replace(origin=origin) for axis, origin in zip(axes, origins, strict=True))
+
+
+def aligned_origins(end_cells: Sequence[np.ndarray]) -> list[int]:
+    """From each axis's first and last cell. Aligned origins keep the coarse cells of neighbouring tiles in step."""
+    depth = max(int(last - first).bit_length() for first, last in end_cells)
+    return [int(first) >> depth << depth for first, _ in end_cells]
 
 
 def _spare_levels(keys: np.ndarray) -> int:

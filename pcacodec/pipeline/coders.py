@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from pcacodec.cloud import ChunkedCloud, assign_roles
+from pcacodec.cloud import NORMAL_ROLES, ChunkedCloud, Role, assign_roles
 from pcacodec.colour import DEFAULT_MODEL, PRESETS, REGISTRY
 from pcacodec.colour.coder import ARITHMETICS as COLOUR_ARITHMETICS
 from pcacodec.colour.coder import open_colour_coder
@@ -12,12 +12,14 @@ from pcacodec.columns.table import ARITHMETICS as COLUMN_ARITHMETICS
 from pcacodec.core.weights import digests_in
 from pcacodec.errors import WeightsError
 from pcacodec.geometry.coder import ARITHMETICS as GEOMETRY_ARITHMETICS
-from pcacodec.geometry.coder import GeometryCoder
+from pcacodec.geometry.coder import FILLING_ARITHMETICS, GeometryCoder, load_filling
 from pcacodec.geometry.occupancy import Occupancy
+from pcacodec.normals import ARITHMETICS as NORMAL_ARITHMETICS
+from pcacodec.normals import find_normals
 from pcacodec.options import DEFAULT_RATE, Options
 from pcacodec.stream.colour_scale import ColourScale
-from pcacodec.stream.header import NO_WEIGHTS, Coder, Coding, ColourMethod
-from pcacodec.stream.limits import RATE_STEPS
+from pcacodec.stream.header import NO_WEIGHTS, Coder, Coding, ColourMethod, Visual
+from pcacodec.stream.limits import CELL_STEPS, MAX_CELL, RATE_STEPS
 from pcacodec.stream.wire import check, require_known
 
 
@@ -29,14 +31,17 @@ class Runtime(NamedTuple):
     spare_thread: bool = False  # a tile may use a second thread
 
     def geometry_coder(self, coding: Coding) -> GeometryCoder:
-        return GeometryCoder(coding, self.weights)
+        return GeometryCoder(coding, self.weights, self.spare_thread)
 
     def colour_coder(self, coding: Coding) -> ColourCoder:
         return open_colour_coder(coding, self.weights, self.device, coding.colour_coder.weights)
 
 
-def choose_coding(cloud: ChunkedCloud, options: Options) -> Coding:
-    """What follows from the options alone. It loads the weights, so that missing ones are told before any work."""
+def choose_coding(cloud: ChunkedCloud, options: Options, rounded: frozenset[str] = frozenset()) -> Coding:
+    """What follows from the options alone. It loads the weights, so that missing ones are told before any work.
+
+    `rounded` are the properties whose step the user has chosen.
+    """
     method = ColourMethod.EXACT if options.lossless else ColourMethod.LOSSY
     geometry = NO_WEIGHTS if options.attributes_only else Occupancy(options.preset, options.weights).digest
     coding = Coding(
@@ -47,12 +52,18 @@ def choose_coding(cloud: ChunkedCloud, options: Options) -> Coding:
         preset=options.preset,
         model=DEFAULT_MODEL if options.lossless else options.model,
         colour_method=method,
-        rate=round((options.rate or DEFAULT_RATE) * RATE_STEPS) / RATE_STEPS,
+        rate=_stored_rate(options.rate or DEFAULT_RATE),
         scale=ColourScale(),
         geometry_coder=Coder(GEOMETRY_ARITHMETICS[-1], geometry),
         colour_coder=Coder(COLOUR_ARITHMETICS[method][-1]),
         column_coder=Coder(COLUMN_ARITHMETICS[-1]),
     )
+    if options.visual:
+        filling = Coder(FILLING_ARITHMETICS[-1], load_filling(options.preset, options.weights).digest)
+        coding = coding._replace(
+            property_roles=_with_normals(coding, rounded),
+            visual=Visual(coding.rate, MAX_CELL * CELL_STEPS, filling, Coder(NORMAL_ARITHMETICS[-1])),
+        )
     if coding.roles.colour:
         digest = open_colour_coder(coding, options.weights, options.device, digest=None).digest
         coding = coding._replace(colour_coder=coding.colour_coder._replace(weights=digest))
@@ -62,6 +73,25 @@ def choose_coding(cloud: ChunkedCloud, options: Options) -> Coding:
             f"{coding.preset}: name the preset that they were trained for, or leave out `weights`"
         )
     return coding
+
+
+def _with_normals(coding: Coding, rounded: frozenset[str]) -> tuple[Role, ...]:
+    normal = find_normals(coding.dtype)
+    lossy = {} if rounded.intersection(normal) else dict(zip(normal, NORMAL_ROLES, strict=False))
+    return tuple(map(lossy.get, coding.dtype.names or (), coding.property_roles))
+
+
+def with_rate(coding: Coding, rate: float, colour_rate: float, cell_width: int) -> Coding:
+    """Only a visual stream has a use for the first and the last."""
+    visual = coding.visual and coding.visual._replace(rate=_stored_rate(rate), cell_width=cell_width)
+    if not REGISTRY[coding.model].fractional_rates:
+        entry = REGISTRY[coding.model]
+        colour_rate = min(max(round(colour_rate), entry.lowest_rate), entry.highest_rate)
+    return coding._replace(rate=_stored_rate(colour_rate), visual=visual)
+
+
+def _stored_rate(rate: float) -> float:
+    return round(rate * RATE_STEPS) / RATE_STEPS
 
 
 def for_labels(coding: Coding) -> Coding:
@@ -74,6 +104,8 @@ def for_labels(coding: Coding) -> Coding:
 def weights_of(coding: Coding) -> dict[str, bytes]:
     """The digests of the weights that decoding needs, by their use."""
     digests = {"geometry": coding.geometry_coder.weights, "colour": coding.colour_coder.weights}
+    if coding.visual and coding.visual.cell_width:
+        digests["filling"] = coding.visual.filling_coder.weights
     return {use: digest for use, digest in digests.items() if digest != NO_WEIGHTS}
 
 
@@ -84,4 +116,7 @@ def require_coders(coding: Coding) -> None:
     require_known("geometry arithmetic", coding.geometry_coder.arithmetic, GEOMETRY_ARITHMETICS)
     require_known("colour arithmetic", coding.colour_coder.arithmetic, COLOUR_ARITHMETICS[coding.colour_method])
     require_known("column arithmetic", coding.column_coder.arithmetic, COLUMN_ARITHMETICS)
+    if coding.visual:
+        require_known("filling arithmetic", coding.visual.filling_coder.arithmetic, FILLING_ARITHMETICS)
+        require_known("normal arithmetic", coding.visual.normal_coder.arithmetic, NORMAL_ARITHMETICS)
     check(REGISTRY[coding.model].has_rate(coding.rate), f"{coding.model} has no such rate")

@@ -59,6 +59,12 @@ class Goal(NamedTuple):
         return self.low <= value <= self.high
 
 
+class OutOfReachError(OptionError):
+    def __init__(self, message: str, nearest: float = math.nan) -> None:
+        super().__init__(message)
+        self.nearest = nearest  # the goal's measure at the last rate
+
+
 class Attempt(NamedTuple, Generic[T]):
     rate: float
     value: float
@@ -120,10 +126,10 @@ def _root(xs: np.ndarray, ys: np.ndarray, noise: float) -> float:
     return float(x - y / np.clip(slope, *SLOPES))
 
 
-def _out_of_reach(goal: Goal, nearest: float) -> OptionError:
+def _out_of_reach(goal: Goal, nearest: float) -> OutOfReachError:
     wanted = goal.words(goal.low if goal.is_floor else goal.high)
     advice = ": use `lossless`" if goal.is_floor else ""
-    return OptionError(f"{wanted} is out of reach, and the nearest is {goal.words(nearest)}{advice}")
+    return OutOfReachError(f"{wanted} is out of reach, and the nearest is {goal.words(nearest)}{advice}", nearest)
 
 
 def _notes(goal: Goal, found: Attempt) -> list[str]:

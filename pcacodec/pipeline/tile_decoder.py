@@ -26,15 +26,19 @@ def decode_tile(
     properties = cache(lambda: _read_properties(tile, records, coding))
     opened = runtime.geometry_coder(coding).decode(tile, count, properties, _positions_of(reference, coding))
 
-    def finish_exact() -> None:
+    def finish_exact() -> list[np.ndarray]:
         for name, axis in zip(roles.position, opened.finish(), strict=True):
             records.points[name] = axis
         properties()
+        normals = _decode_normals(tile, opened.keys, coding)
+        for name, column in zip(roles.normal, normals, strict=True):
+            records.points[name][opened.rows] = column
+        return normals
 
     exact = in_background(finish_exact, runtime.spare_thread)
     channels = _decode_colour(tile, opened.keys, coding, runtime, level)
-    exact()
-    check(exact_checksum(records, coding) == tile.exact_checksum, "the decoded points fail their checksum")
+    normals = exact()
+    check(exact_checksum(records, normals, coding) == tile.exact_checksum, "the decoded points fail their checksum")
     if level:
         shown, rows = records.take(np.arange(count)[opened.rows][coarse_cell_middles(opened.keys, level)]), slice(None)
     else:
@@ -44,9 +48,10 @@ def decode_tile(
     return shown
 
 
-def exact_checksum(records: Records, coding: Coding) -> int:
+def exact_checksum(records: Records, normals: list[np.ndarray], coding: Coding) -> int:
+    """`normals` are the lossy ones, as they decode, in tree order."""
     columns = [records.points[name] for name in coding.roles.position + coding.roles.others]
-    return checksum_of(columns if records.rows is None else [*columns, records.rows])
+    return checksum_of([*columns, *normals] if records.rows is None else [*columns, records.rows, *normals])
 
 
 def _positions_of(reference: Bin | None, coding: Coding) -> list[np.ndarray] | None:
@@ -66,6 +71,14 @@ def _read_properties(tile: Tile, records: Records, coding: Coding) -> TableReade
         points[name] = table.values(points.dtype[name])
     table.finish()
     return table
+
+
+def _decode_normals(tile: Tile, keys: np.ndarray, coding: Coding) -> list[np.ndarray]:
+    if not coding.roles.normal:
+        return []
+    from pcacodec.normals import coder
+
+    return coder.decode(keys, tile.one(Kind.NORMALS), coding.types(coding.roles.normal))
 
 
 def _decode_colour(tile: Tile, keys: np.ndarray, coding: Coding, runtime: Runtime, level: int) -> Channels:

@@ -1,19 +1,19 @@
 """Encoding one tile. A job holds no open resource, so it runs on a thread or on another machine alike."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pcacodec.colour.coder import colour_checksum
 from pcacodec.colour.interface import Channels, CodedColour
 from pcacodec.colour.labels import are_labels
-from pcacodec.colour.yuv import BT709
-from pcacodec.columns.lattice import Lattice
 from pcacodec.columns.table import TableWriter
 from pcacodec.errors import PcacodecError
-from pcacodec.geometry.placing import place
+from pcacodec.geometry.placing import Placed, place
 from pcacodec.pipeline.coders import Runtime
+from pcacodec.pipeline.distortion import NO_ERRORS, BothWays, Errors, luma_of
+from pcacodec.pipeline.rounding import Lattices
 from pcacodec.pipeline.self_check import check_build
 from pcacodec.pipeline.spool import Bin, Records
 from pcacodec.pipeline.tile_decoder import decode_tile, exact_checksum
@@ -22,45 +22,57 @@ from pcacodec.stream.header import Coding, ColourMethod
 from pcacodec.stream.tile import Kind, Streams, Tile
 from pcacodec.system.workers import in_background
 
+if TYPE_CHECKING:
+    from pcacodec.pipeline.visual.resampling import Comparison, Resampling
+
 
 class TileJob(NamedTuple):
     points: Bin
     finite: bool  # its positions are
-    lattices: Sequence[Lattice | None]  # that the positions were rounded to
+    lattices: Lattices  # that the positions were rounded to, or will be
     units: Sequence[float]  # the length of each axis's unit
     coding: Coding
     runtime: Runtime
     verify: bool
-
-
-class LumaError(NamedTuple):
-    """Each point's decoded luma against its own, in levels. Colours that are not finite do not count."""
-
-    squared: float = 0.0
-    points: int = 0
+    resampling: "Resampling | None" = None  # if new points are to stand for these
 
 
 class TileColour(NamedTuple):
     coded: CodedColour
     checksum: int
-    error: LumaError
+    errors: BothWays  # of luma, in levels
 
 
-NO_COLOUR = TileColour(CodedColour([], b""), 0, LumaError())
+class CodedTile(NamedTuple):
+    tile: Tile
+    points: int  # that it decodes to
+    luma_errors: BothWays
+    moves: BothWays  # by resampling
 
 
-def encode_tile(job: TileJob, colour: TileColour | None = None) -> tuple[Tile, LumaError]:
-    """The coded tile. Its colour is coded too, unless a search for the rate has done that."""
+class _Exact(NamedTuple):
+    """All of a tile but its colour."""
+
+    streams: Streams
+    records: Records  # in the order that they decode to
+    normals: list[np.ndarray]  # as they decode, in tree order
+
+
+NO_COLOUR = TileColour(CodedColour([], b""), 0, NO_ERRORS)
+
+
+def encode_tile(job: TileJob, colour: TileColour | None = None) -> CodedTile:
+    """The tile's colour is coded too, unless a search for the rate has done that."""
     encoder = _TileEncoder(job)
-    exact = in_background(encoder.encode_exact, job.runtime.spare_thread)
+    finish_exact = in_background(encoder.encode_exact, job.runtime.spare_thread)
     colour = colour or encoder.encode_colour()
-    streams, expected = exact()
-    streams = [(kind, data) for kind, data in [*streams, (Kind.COLOUR_TABLE, colour.coded.table)] if data]
+    exact = finish_exact()
+    streams = [(kind, data) for kind, data in [*exact.streams, (Kind.COLOUR_TABLE, colour.coded.table)] if data]
     streams += [(Kind.COLOUR, data) for data in colour.coded.streams]
-    tile = Tile(exact_checksum(expected, job.coding), colour.checksum, streams)
+    tile = Tile(exact_checksum(exact.records, exact.normals, job.coding), colour.checksum, streams)
     if job.verify:
-        _verify(tile, expected, job)
-    return tile, colour.error
+        _verify(tile, exact.records, job)
+    return CodedTile(tile, len(exact.records.points), colour.errors, encoder.moves)
 
 
 def encode_tile_colour(job: TileJob) -> TileColour:
@@ -68,7 +80,8 @@ def encode_tile_colour(job: TileJob) -> TileColour:
 
 
 def holds_labels(job: TileJob, scale: ColourScale) -> bool:
-    return are_labels(_TileEncoder(job).channels, scale)
+    encoder = _TileEncoder(job._replace(resampling=None))
+    return are_labels(encoder.in_tree_order_of(job.coding.roles.colour), scale)
 
 
 class _TileEncoder:
@@ -78,28 +91,31 @@ class _TileEncoder:
         check_build()  # here, because a cluster's workers have builds of their own
         self.coding, self.runtime, self.roles = job.coding, job.runtime, job.coding.roles
         points, rows = job.points.load()
+        self.moves, placed = NO_ERRORS, None
+        self._comparison: Comparison | None = None
+        if job.resampling and job.finite:
+            points, self.moves, placed, self._comparison = job.resampling.resample(points, job.coding, job.runtime)
         self.records = Records(points, rows if job.coding.numbered else None)
-        xyz = [np.ascontiguousarray(points[name]) for name in self.roles.position]
-        self.placed = place(xyz, job.lattices, job.units, job.finite)
-        self.in_tree_order = self.records.take(self.placed.order.rows)
+        self.placed: Placed = placed or place(
+            _columns(points, self.roles.position), job.lattices, job.units, job.finite
+        )
+        self.in_tree_order = self.records if placed else self.records.take(self.placed.order.rows)
 
-    @property
-    def channels(self) -> Channels:
-        return [np.ascontiguousarray(self.in_tree_order.points[name]) for name in self.roles.colour]
+    def in_tree_order_of(self, names: Sequence[str]) -> list[np.ndarray]:
+        return _columns(self.in_tree_order.points, names)
 
     def encode_colour(self) -> TileColour:
         if not self.roles.colour:
             return NO_COLOUR
-        coder, channels = self.runtime.colour_coder(self.coding), self.channels
+        coder, channels = self.runtime.colour_coder(self.coding), self.in_tree_order_of(self.roles.colour)
         coded, decoded = coder.encode(self.placed.order.keys, channels)
-        error = LumaError() if decoded is channels else _luma_error(channels, decoded, self.coding.scale)
-        return TileColour(coded, colour_checksum(coder, decoded), error)
+        return TileColour(coded, colour_checksum(coder, decoded), self._luma_errors(channels, decoded))
 
-    def encode_exact(self) -> tuple[Streams, Records]:
-        """The streams of all but colour, and the points in the order that they decode to."""
+    def encode_exact(self) -> _Exact:
         coded = self.runtime.geometry_coder(self.coding).encode(self.placed, self._write_properties)
-        streams = [*coded.streams, (Kind.PROPERTIES, coded.properties.finish())]
-        return streams, self.in_tree_order if coded.in_tree_order else self.records
+        payload, normals = self._encode_normals()
+        streams = [*coded.streams, (Kind.PROPERTIES, coded.properties.finish()), (Kind.NORMALS, payload)]
+        return _Exact(streams, self.in_tree_order if coded.in_tree_order else self.records, normals)
 
     def _write_properties(self, rows: np.ndarray | None, dry: bool = False) -> TableWriter:
         if rows is self.placed.order.rows:
@@ -113,18 +129,29 @@ class _TileEncoder:
             table.values(np.ascontiguousarray(records.points[name]))
         return table
 
+    def _encode_normals(self) -> tuple[bytes, list[np.ndarray]]:
+        if not self.coding.visual or not self.roles.normal:
+            return b"", []
+        from pcacodec.normals import coder
 
-def _luma_error(channels: Channels, decoded: Channels, scale: ColourScale) -> LumaError:
-    errors = np.zeros(len(channels[0]), np.float32)
-    for weight, channel, near in zip(BT709[0].tolist(), channels, decoded, strict=True):
-        errors += (scale.to_levels(channel) - scale.to_levels(near)) * weight
-    finite = np.isfinite(errors)
-    errors = errors if finite.all() else errors[finite]
-    return LumaError(float(np.square(errors).sum(dtype=np.float64)), len(errors))
+        return coder.encode(self.placed.order.keys, self.in_tree_order_of(self.roles.normal), self.coding.visual.rate)
+
+    def _luma_errors(self, channels: Channels, decoded: Channels) -> BothWays:
+        scale = self.coding.scale
+        if self._comparison:
+            return self._comparison.luma_errors(luma_of(decoded, scale), self.placed.order.rows)
+        if decoded is channels:
+            return NO_ERRORS
+        errors = Errors.of(np.square(luma_of(channels, scale) - luma_of(decoded, scale)))
+        return errors, errors
+
+
+def _columns(points: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
+    return [np.ascontiguousarray(points[name]) for name in names]
 
 
 def _verify(tile: Tile, expected: Records, job: TileJob) -> None:
-    """Decodes the tile's bytes. The decoder itself holds lossy colours to the encoder's, by their checksum."""
+    """Decodes the tile's bytes. The decoder itself holds all that is lossy to the encoder's checksums."""
     coding, roles = job.coding, job.coding.roles
     reference = job.points if coding.attributes_only else None
     try:

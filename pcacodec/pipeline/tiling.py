@@ -1,19 +1,21 @@
 """The encoder's choice of regions. A region is usually one tile."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pcacodec.cloud import Roles
 from pcacodec.options import Options
 from pcacodec.pipeline.bulk import FAR, bulk_ends, densest_group, distinct_rows, least_group
-from pcacodec.pipeline.spool import Records, Spool
+from pcacodec.pipeline.rounding import Rounding
+from pcacodec.pipeline.spool import Bin, Records, Spool
 from pcacodec.stream.header import TileEntry
 from pcacodec.stream.limits import MAX_TILE_BYTES
 from pcacodec.stream.regions import Box, Cut, Regions, Zone
 
 # From these many points, a second thread is worth what a cut costs. Remainders and other properties take time too.
+# A visual stream is spared the cut, since at its rates the colour would show a seam there.
 TWO_TILES_OF_VOXELS, TWO_TILES = 400_000, 50_000
 LARGE_TILE, USUAL_TILE = 2**21, 2**19  # points
 USUAL_TILE_BYTES = MAX_TILE_BYTES // 16
@@ -28,7 +30,7 @@ def region_count(points: int, record_size: int, plain_voxels: bool, options: Opt
         wanted = math.ceil(points / options.tile_points)
     elif options.preset == "best" or options.uses_torch:
         wanted = math.ceil(points / LARGE_TILE)
-    elif points <= (TWO_TILES_OF_VOXELS if plain_voxels else TWO_TILES):
+    elif points <= (LARGE_TILE if options.visual else TWO_TILES_OF_VOXELS if plain_voxels else TWO_TILES):
         wanted = 1
     else:
         wanted = 2 if points <= LARGE_TILE else 2 * math.ceil(points / (2 * USUAL_TILE))
@@ -64,6 +66,32 @@ def distribute(chunks: Iterable[np.ndarray], roles: Roles, regions: Regions, spo
         for region, picks in regions.route([np.ascontiguousarray(chunk[name]) for name in roles.position]):
             spool.add(region, records, picks)
         seen += len(chunk)
+
+
+def distribute_to_resample(
+    chunks: Iterable[np.ndarray],
+    roles: Roles,
+    regions: Regions,
+    spool: Spool,
+    rounding: Rounding,
+    margins: Sequence[float],
+) -> dict[int, Bin]:
+    """Adds each point, as it is, to the bin of the region that it will be rounded into.
+
+    Returns each region's bin of the points that lie beyond it, but within the margins.
+    """
+    beyond = Spool(spool.disk)
+    for chunk in filter(len, chunks):
+        records = Records(chunk.view(roles.dtype))
+        has_cuts = any(zone.cuts for zone in regions.zones)
+        xyz = rounding.positions(chunk) if has_cuts else [np.ascontiguousarray(chunk[name]) for name in roles.position]
+        homes = np.empty(len(chunk), np.int32)
+        for region, picks in regions.route(xyz):
+            spool.add(region, records, picks)
+            homes[picks] = region
+        for region, picks in regions.route(xyz, margins) if has_cuts and any(margins) else ():
+            beyond.add(region, records, picks[homes[picks] != region])
+    return beyond.bins
 
 
 def without_needless_box(regions: Regions, used: set[int]) -> Regions:

@@ -25,6 +25,15 @@ class ColourMethod(IntEnum):
     LABELS = 2  # a palette, and each point's rank in it
 
 
+class Visual(NamedTuple):
+    """What a stream that keeps only the look of its cloud has besides."""
+
+    rate: float  # that positions and normals follow
+    cell_width: int  # in 1 / CELL_STEPS of a voxel, or 0 if no tile is filled
+    filling_coder: Coder
+    normal_coder: Coder
+
+
 class Coding(NamedTuple):
     """How every tile of a stream is coded."""
 
@@ -40,6 +49,7 @@ class Coding(NamedTuple):
     geometry_coder: Coder
     colour_coder: Coder
     column_coder: Coder
+    visual: Visual | None = None
 
     @property
     def roles(self) -> Roles:
@@ -68,6 +78,14 @@ class TileEntry(NamedTuple):
     points: int
 
 
+class Moves(NamedTuple):
+    """How far the decoded points lie from the source's, in world units. Of the two directions, the worse counts."""
+
+    source_points: int
+    rms: float
+    farthest: float
+
+
 class Header(NamedTuple):
     coding: Coding
     ordered: bool  # the order of the points has meaning, or was asked for
@@ -78,6 +96,8 @@ class Header(NamedTuple):
     source: Source
     regions: Regions
     tiles: list[TileEntry]
+    moves: Moves | None = None  # with `coding.visual`
+    edits: tuple[tuple[str, float], ...] = ()  # properties, each with the step that it was rounded to, or 0 if dropped
 
     @property
     def points(self) -> int:

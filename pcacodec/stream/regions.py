@@ -54,7 +54,9 @@ class Zone(NamedTuple):
     box: Box = Box()
     cuts: tuple[Cut, ...] = ()
 
-    def route(self, xyz: Sequence[np.ndarray], rows: np.ndarray | None, first: int) -> Iterator[tuple[int, np.ndarray]]:
+    def route(
+        self, xyz: Sequence[np.ndarray], rows: np.ndarray | None, first: int, margins: Sequence[float]
+    ) -> Iterator[tuple[int, np.ndarray]]:
         """Divides rising rows, or all if `rows` is None, among the regions, which are numbered from `first`."""
         pending = [(_Branch(0, first, len(self.cuts) + 1), rows)]
         while pending:
@@ -63,8 +65,10 @@ class Zone(NamedTuple):
                 yield branch.first_region, np.arange(len(xyz[0])) if rows is None else rows
             elif rows is None or len(rows):
                 axis, at = self.cuts[branch.cut]
-                below = (xyz[axis] if rows is None else xyz[axis][rows]) < np.float64(at)
-                for child, side in zip(branch.children(), (below, ~below), strict=True):
+                values, margin = xyz[axis] if rows is None else xyz[axis][rows], np.float64(margins[axis])
+                below = values < at + margin
+                sides = below, values >= at - margin if margin else ~below
+                for child, side in zip(branch.children(), sides, strict=True):
                     pending.append((child, np.flatnonzero(side) if rows is None else np.compress(side, rows)))
 
     def regions_meeting(self, box: Box, first: int) -> Iterator[int]:
@@ -114,15 +118,17 @@ class Regions(NamedTuple):
             yield first, zone
             first += len(zone.cuts) + 1
 
-    def route(self, xyz: Sequence[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-        """Regions, each with the rising rows of the positions in it."""
+    def route(
+        self, xyz: Sequence[np.ndarray], margins: Sequence[float] = (0, 0, 0)
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Regions, each with the rising rows of the positions in it, or within the axes' margins of its cuts."""
         if self.zones[0].box.holds_all(xyz):  # the usual case needs no masks
-            yield from self.zones[0].route(xyz, None, 0)
+            yield from self.zones[0].route(xyz, None, 0, margins)
             return
         left = np.ones(len(xyz[0]), bool)
         for first, zone in self.numbered_zones():
             inside = left & zone.box.holds(xyz)
-            yield from zone.route(xyz, np.flatnonzero(inside), first)
+            yield from zone.route(xyz, np.flatnonzero(inside), first, margins)
             left &= ~inside
         yield self.loose, np.flatnonzero(left)
 

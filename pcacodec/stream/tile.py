@@ -15,20 +15,22 @@ class Kind(IntEnum):
     COLOUR = 4  # the colour model's streams, in its own order
     COLOUR_TABLE = 5  # what the colour model cannot hold
     REFERENCE = 6  # in place of the first three: the grid, and a checksum of the positions that were left out
+    CELLS = 7  # the occupancy of the cells that are filled
+    NORMALS = 8
 
 
 Streams = list[tuple[Kind, bytes]]
 
 # What each kind counts as, when a stream's bytes are reported. All else is header.
 PURPOSES = {
-    "geometry": (Kind.GRID, Kind.OCCUPANCY, Kind.POSITIONS),
+    "geometry": (Kind.GRID, Kind.OCCUPANCY, Kind.POSITIONS, Kind.CELLS),
     "colour": (Kind.COLOUR, Kind.COLOUR_TABLE),
-    "other": (Kind.PROPERTIES,),
+    "other": (Kind.PROPERTIES, Kind.NORMALS),
 }
 
 
 class Tile(NamedTuple):
-    exact_checksum: int  # of the decoded positions, other properties and row numbers
+    exact_checksum: int  # of the decoded positions, other properties, row numbers and normals
     colour_checksum: int
     streams: Streams
 

@@ -11,6 +11,7 @@ from pcacodec.errors import StreamError
 
 MORE = 128  # in a byte of a uint: more bytes follow
 LOW_BITS = 127
+LARGEST_F32 = float(np.finfo(np.float32).max)
 
 
 def check(condition: object, fault: str) -> None:
@@ -48,6 +49,9 @@ class Writer(bytearray):
 
     def u32(self, *values: int) -> None:
         self.extend(struct.pack(f"<{len(values)}I", *values))
+
+    def f32(self, *values: float) -> None:
+        self.extend(np.clip(values, -LARGEST_F32, LARGEST_F32).astype("<f4").tobytes())
 
     def f64(self, *values: float) -> None:
         self.extend(struct.pack(f"<{len(values)}d", *values))
@@ -94,8 +98,14 @@ class Reader:
     def u32(self) -> int:
         return int.from_bytes(self.take(4), "little")
 
+    def f32(self) -> float:
+        return self._float("<f")
+
     def f64(self) -> float:
-        (value,) = struct.unpack("<d", self.take(8))
+        return self._float("<d")
+
+    def _float(self, layout: str) -> float:
+        (value,) = struct.unpack(layout, self.take(struct.calcsize(layout)))
         check(math.isfinite(value), "a number is not finite")
         return value
 

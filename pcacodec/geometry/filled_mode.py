@@ -1,0 +1,141 @@
+"""Positions as coarse cells that a network fills with voxels, and strays for what that misses. It suits surfaces."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcacodec.columns.lattice import distinct_values
+from pcacodec.core.morton import MAX_DEPTH, to_cells, to_keys
+from pcacodec.core.sorting import BITS_A_LEVEL, run_starts
+from pcacodec.core.weights import Weights
+from pcacodec.geometry.filling.blocks import Blocks, list_blocks
+from pcacodec.geometry.filling.ranking import RANKS, Ranking
+from pcacodec.geometry.grid import Grid, TreeOrder
+from pcacodec.geometry.interface import Opened
+from pcacodec.geometry.occupancy import Occupancy
+from pcacodec.geometry.placing import Filling, Placed
+from pcacodec.stream.limits import CELL_STEPS, MAX_FILLED_ORIGIN, MAX_SCORES, MAX_TILE_POINTS
+from pcacodec.stream.tile import Kind, Tile
+from pcacodec.stream.wire import Reader, Writer, check
+
+LAST_VOXEL = 2**MAX_DEPTH - 1
+OUTSIDE = np.iinfo(np.int64).min  # as a part of a Morton key, it makes the whole key negative
+FINE_STRAYS_UP_TO = 4  # voxels in a cell's width. Strays are then 2 voxels apart, and otherwise 4.
+
+
+class _Bounds(NamedTuple):
+    """The first and the last voxel of a tile along each axis. What is filled beyond them belongs to other tiles."""
+
+    low: list[int]
+    high: list[int]
+
+
+class FilledMode:
+    def __init__(
+        self, types: list[np.dtype], width: int, filling: Weights, occupancy: Occupancy, spare_thread: bool
+    ) -> None:
+        """`width` is that of a cell, in 1 / CELL_STEPS of a voxel."""
+        self._types, self._width, self._spare_thread = types, width, spare_thread
+        self._tensors, self._occupancy = filling.tensors, occupancy
+        # The network fills a block with a whole number of voxels a side. If that is too many, some layers are skipped.
+        self._side = -(-width // CELL_STEPS)
+        self._stray_level = 1 if self._side <= FINE_STRAYS_UP_TO else 2
+
+    def fill(self, grid: Grid, voxels: np.ndarray, own: np.ndarray) -> Placed | None:
+        """Codes a surface, and returns the points that it decodes to, or None if the format cannot hold it.
+
+        Both are distinct rising keys: `own` of the tile's voxels, and `voxels` of those and the ones just beyond it.
+        """
+        from pcacodec.geometry.filling.cells import choose_cells
+
+        width = self._width / CELL_STEPS
+        own_xyz = to_cells(own)
+        bounds = _Bounds([int(axis.min()) for axis in own_xyz.T], [int(axis.max()) for axis in own_xyz.T])
+        shifts = [axis.origin * CELL_STEPS % self._width / CELL_STEPS + 0.5 for axis in grid]
+        places = ((own_xyz if own is voxels else to_cells(voxels)) + shifts) / width
+        cells = choose_cells(self._occupancy, places, width)
+        blocks = list_blocks(cells.keys)
+        if len(cells.keys) > MAX_TILE_POINTS or not self._has_room_for(blocks):
+            return None
+        ranking = Ranking(self._tensors, blocks, self._side, self._spare_thread)
+        threshold = ranking.threshold_for(cells.voxels * (self._side / width) ** 3)
+        filled = self._filled_keys(ranking, threshold, grid, bounds)
+        strays = self._find_strays(own, filled, bounds)
+        keys = self._with_strays(filled, strays, bounds)
+
+        head, streams = Writer(), [(Kind.CELLS, cells.payload)]
+        head.uint(*bounds.low, *bounds.high, len(cells.keys), len(strays))
+        head.sint(threshold)
+        if len(strays):
+            streams.append((Kind.OCCUPANCY, self._occupancy.encode(strays)))
+        order = TreeOrder(keys, np.arange(len(keys)))
+        return Placed(self._positions(keys, grid), [], grid, order, Filling(bytes(head), streams))
+
+    def read(self, tile: Tile, count: int, grid: Grid, head: Reader) -> Opened:
+        bounds = _Bounds(*([head.uint(LAST_VOXEL) for _ in range(3)] for _ in range(2)))
+        cell_count, stray_count = head.uint(MAX_TILE_POINTS), head.uint(count)
+        threshold = head.sint(RANKS.start, RANKS.stop)
+        head.finish()
+        check(
+            all(not axis.shift and abs(axis.origin) <= MAX_FILLED_ORIGIN for axis in grid), "its grid cannot be filled"
+        )
+        check(np.less_equal(*bounds).all(), "a tile ends before it starts")
+
+        blocks = list_blocks(self._occupancy.decode(tile.one(Kind.CELLS), cell_count))
+        check(self._has_room_for(blocks), "a tile has too many blocks to fill")
+        ranking = Ranking(self._tensors, blocks, self._side, self._spare_thread)
+        filled = self._filled_keys(ranking, threshold, grid, bounds)
+        strays = self._occupancy.decode(tile.one(Kind.OCCUPANCY), stray_count) if stray_count else filled[:0]
+        keys = self._with_strays(filled, strays, bounds)
+        check(len(keys) == count, "a tile's cells fill with another number of points")
+        return Opened(keys, slice(None), lambda: self._positions(keys, grid))
+
+    def _has_room_for(self, blocks: Blocks) -> bool:
+        return len(blocks.numbers) * self._side**3 <= MAX_SCORES
+
+    def _filled_keys(self, ranking: Ranking, threshold: int, grid: Grid, bounds: _Bounds) -> np.ndarray:
+        layers = ranking.voxels_above(threshold)
+        keys = np.zeros(len(layers[0]), np.int64)
+        for axis in range(3):
+            first_layer, key_parts = self._key_parts(axis, grid[axis].origin, bounds)
+            keys |= key_parts.take(layers[axis] - first_layer, mode="clip")
+        keys.sort()
+        return keys[np.searchsorted(keys, 0) :]
+
+    def _key_parts(self, axis: int, origin: int, bounds: _Bounds) -> tuple[int, np.ndarray]:
+        """A table from the blocks' layers along an axis to their bits of a Morton key, and the layer that it starts at.
+
+        Each voxel within the bounds takes the layer that holds its centre. All else in the table is OUTSIDE.
+        """
+        voxels = np.zeros((bounds.high[axis] + 1 - bounds.low[axis], 3), np.int64)
+        voxels[:, axis] = np.arange(bounds.low[axis], bounds.high[axis] + 1)
+        centres = origin * CELL_STEPS % self._width + voxels[:, axis] * CELL_STEPS + CELL_STEPS // 2
+        layers = centres * self._side // self._width
+        first_layer = int(layers[0]) - 1
+        key_parts = np.full(layers[-1] + 2 - first_layer, OUTSIDE)
+        key_parts[layers - first_layer] = to_keys(voxels)
+        return first_layer, key_parts
+
+    def _find_strays(self, own: np.ndarray, filled: np.ndarray, bounds: _Bounds) -> np.ndarray:
+        """Wires, specks and sparse parts give cells too little support. They are thinned to a coarser grid instead."""
+        from pcacodec.core.nearest import Nearest
+
+        coarse = own >> BITS_A_LEVEL * self._stray_level
+        coarse = coarse[run_starts(coarse)]
+        reach = self._width / CELL_STEPS + 2**self._stray_level / 2
+        found = Nearest(to_cells(filled).astype(float), filled).find(
+            self._stray_voxels(coarse, bounds).astype(float), reach
+        )
+        return coarse[found.counts == 0]
+
+    def _stray_voxels(self, strays: np.ndarray, bounds: _Bounds) -> np.ndarray:
+        middles = (2 * to_cells(strays) + 1) << self._stray_level - 1
+        return np.clip(middles, *np.array(bounds, np.int32))
+
+    def _with_strays(self, filled: np.ndarray, strays: np.ndarray, bounds: _Bounds) -> np.ndarray:
+        keys = distinct_values(to_keys(self._stray_voxels(strays, bounds)))
+        return np.insert(filled, np.searchsorted(filled, keys), keys) if len(keys) else filled
+
+    def _positions(self, keys: np.ndarray, grid: Grid) -> list[np.ndarray]:
+        columns = zip(grid, to_cells(keys).T, self._types, strict=True)
+        return [axis.lattice.values(axis.edges(voxels), dtype) for axis, voxels, dtype in columns]

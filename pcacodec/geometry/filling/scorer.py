@@ -1,0 +1,63 @@
+# cython: language_level=3, infer_types=True
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
+# ruff: noqa: F821
+"""The filling network. From the cells around a block, it scores how likely each of the block's voxels is."""
+
+from collections.abc import Mapping
+
+import cython
+import numpy as np
+from cython.cimports.libc.string import memcpy
+from cython.cimports.pcacodec.core.network import GROUP, ONE, Network
+
+from pcacodec.core import tables
+
+INPUTS = WINDOW * WINDOW * WINDOW
+SET_BITS = cython.declare(cython.ushort[2048], tables.SET_BITS.ravel().tolist())
+BIT_COUNTS = cython.declare(cython.uchar[256], tables.BIT_COUNTS.tolist())
+
+
+def output_count(side: int) -> int:
+    """One for each voxel of a block, at x + side * (y + side * z), and as many more as make whole groups."""
+    return (side * side * side + GROUP - 1) // GROUP * GROUP
+
+
+def network_name(side: int) -> str:
+    return f"fill{side}"
+
+
+@cython.cclass
+class Scorer(Network):
+    def __init__(self, tensors: Mapping, side: int) -> None:
+        """`side` is that of a block, in voxels."""
+        Network.__init__(self, tensors, network_name(side), INPUTS, output_count(side))
+        self.voxels = side * side * side
+        for row in range(WINDOW * WINDOW * WINDOW):
+            self.first.values[row] = ONE
+
+    def score(self, patches: cython.ushort[:, :, ::1], blocks: cython.longlong[::1]) -> np.ndarray:
+        """The int8 scores, by voxel and block. blocks.py says what patches are, and how blocks are numbered."""
+        result = np.empty((self.voxels, blocks.shape[0]), np.int8)
+        scores: cython.schar[:, ::1] = result
+        voxels, outputs = self.voxels, self.outputs
+        with cython.nogil:
+            for n in range(blocks.shape[0]):
+                self.list_window(cython.address(patches[0, 0, 0]), blocks[n])
+                self.forward()
+                for voxel in range(voxels):
+                    scores[voxel, n] = min(max(outputs[voxel] >> TO_SCORE, -128), 127)
+        return result
+
+    def list_window(self, patches: cython.p_const_ushort, block: cython.longlong) -> cython.void:
+        rows = cython.declare(cython.ushort[8])
+        lines = patches + ((block >> 9) * PATCH + (block >> 6 & 7)) * PATCH + (block >> 3 & 7)
+        active: cython.int = 0
+        for z in range(WINDOW):
+            for y in range(WINDOW):
+                cells = lines[PATCH * z + y] >> (block & 7) & (1 << WINDOW) - 1
+                first_row: cython.ushort = WINDOW * (y + WINDOW * z)
+                for k in range(8):  # as in the network's ReLU, a table spares a branch on each cell
+                    rows[k] = first_row + SET_BITS[8 * cells + k]
+                memcpy(self.first.rows + active, rows, cython.sizeof(rows))
+                active += BIT_COUNTS[cells]
+        self.first.active = active

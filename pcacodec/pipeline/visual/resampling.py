@@ -1,0 +1,137 @@
+"""Makes a tile's new points: filled from coarse cells if it is a surface, and otherwise thinned."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pcacodec.cloud import join_records, take_records
+from pcacodec.core.morton import to_cells, to_keys
+from pcacodec.core.sorting import run_starts, sort_keys
+from pcacodec.geometry.grid import Axis, Grid
+from pcacodec.geometry.placing import Placed, aligned_origins
+from pcacodec.pipeline.coders import Runtime
+from pcacodec.pipeline.distortion import BothWays, luma_of
+from pcacodec.pipeline.rounding import Rounding
+from pcacodec.pipeline.spool import Bin
+from pcacodec.pipeline.visual.matching import Matching, Places
+from pcacodec.pipeline.visual.resolution import Resolution
+from pcacodec.stream.header import Coding, ColourMethod
+from pcacodec.stream.limits import MAX_FILLED_ORIGIN, tile_limit
+
+MOST_EXTENT = (
+    2**19
+)  # steps. With its origin aligned, and on a lattice up to twice as fine, a tile still fits a Morton key.
+
+
+class Resampled(NamedTuple):
+    points: np.ndarray
+    moves: BothWays
+    placed: Placed | None = None  # if the points are filled
+    comparison: "Comparison | None" = None  # None if each point stands for the source's in its row
+
+
+class Comparison(NamedTuple):
+    """What it takes to measure decoded colours against the source's."""
+
+    matching: Matching
+    source_luma: np.ndarray
+    order: np.ndarray | slice  # where each of the new points stands in the matching
+
+    def luma_errors(self, luma: np.ndarray, rows: np.ndarray) -> BothWays:
+        """`luma` is that of these rows of the new points."""
+        matched = np.empty_like(luma)
+        matched[rows if isinstance(self.order, slice) else self.order[rows]] = luma
+        return self.matching.errors(self.source_luma, matched)
+
+
+class Resampling(NamedTuple):
+    resolution: Resolution
+    units: Sequence[float]  # the length of each axis's unit
+    beyond: Bin  # the points of other tiles that lie near this one. With them, the filling goes on across the border.
+
+    def resample(self, points: np.ndarray, coding: Coding, runtime: Runtime) -> Resampled:
+        return _resample(points, self, coding, runtime)
+
+
+def _resample(points: np.ndarray, resampling: Resampling, coding: Coding, runtime: Runtime) -> Resampled:
+    resolution, units, beyond = resampling
+    roles, rounding = coding.roles, Rounding(coding.roles.position, resolution.lattices, units)
+    source = join_records([points, beyond.load().points], points.dtype) if len(beyond) else points
+    xyz = [np.ascontiguousarray(source[name]) for name in roles.position]
+    grid = _grid_for(xyz, resolution, units)
+    if grid is None:  # such as a tile of far outliers
+        return Resampled(rounding.apply(points), rounding.moves)
+    if resolution.cell_width:
+        scales = [1 / lattice.spacing for lattice in resolution.lattices]
+        places, rows = Places.sort(_in_steps(xyz, grid, scales), _keys_of(xyz, grid))
+    else:  # the lattices may differ in their steps, but nearness must not
+        scales = [unit / resolution.step for unit in units]
+        places, rows = Places.sort(_in_steps(xyz, grid, scales))
+    own = np.flatnonzero(rows < len(points)) if len(beyond) else slice(None)
+    source = take_records(source, rows)
+
+    placed = _fill(grid, places.keys, own, coding, runtime) if resolution.cell_width else None
+    order: np.ndarray | slice
+    if placed is not None:
+        new_xyz, new, order = (
+            placed.xyz,
+            Places(to_cells(placed.order.keys).astype(float), placed.order.keys),
+            slice(None),
+        )
+    else:
+        new_xyz = _thin(rounding.apply(points), roles.position, grid)
+        new, new_rows = Places.sort(_in_steps(new_xyz, grid, scales))
+        order = np.empty_like(new_rows)
+        order[new_rows] = np.arange(len(new_rows))
+
+    matching = Matching(places, own, new, runtime.spare_thread)
+    new_points = take_records(source, matching.nearest_rows()[order])
+    for name, values in zip(roles.position, new_xyz, strict=True):
+        new_points[name] = values
+    channels = [source[name] for name in roles.colour]
+    if coding.colour_method == ColourMethod.LOSSY:  # a blend of labels is no label
+        for name, channel in zip(roles.colour, channels, strict=True):
+            new_points[name] = matching.blend(channel)[order]
+    comparison = Comparison(matching, luma_of(channels, coding.scale), order) if channels else None
+    return Resampled(new_points, matching.moves(resolution.step), placed, comparison)
+
+
+def _grid_for(xyz: list[np.ndarray], resolution: Resolution, units: Sequence[float]) -> Grid | None:
+    """The lattices with origins, or None if the tile is too wide for one grid, or too far out."""
+    ends = [np.array([values.min(), values.max()]) for values in xyz]
+    steps = np.array(ends, np.float64) * np.array(units)[:, None] / resolution.step
+    if not (np.abs(steps).max() < MAX_FILLED_ORIGIN / 4 and np.ptp(steps, axis=1).max() < MOST_EXTENT):
+        return None
+    origins = aligned_origins([lattice.nearest(pair) for lattice, pair in zip(resolution.lattices, ends, strict=True)])
+    return tuple(Axis(lattice, 0, origin) for lattice, origin in zip(resolution.lattices, origins, strict=True))
+
+
+def _keys_of(xyz: list[np.ndarray], grid: Grid) -> np.ndarray:
+    cells = np.empty((3, len(xyz[0])), np.int32)
+    for row, axis, values in zip(cells, grid, xyz, strict=True):
+        row[:] = axis.cells(axis.lattice.nearest(values))
+    return to_keys(cells.T)
+
+
+def _in_steps(xyz: list[np.ndarray], grid: Grid, scales: Sequence[float]) -> np.ndarray:
+    """The (n, 3) positions from the grid's origin, with each axis times its scale."""
+    places = np.empty((len(xyz[0]), 3))
+    for column, values, axis, scale in zip(places.T, xyz, grid, scales, strict=True):
+        np.multiply(values - axis.lattice.values(np.array([axis.origin]), np.dtype("f8")), scale, out=column)
+    return places
+
+
+def _fill(grid: Grid, keys: np.ndarray, own: np.ndarray | slice, coding: Coding, runtime: Runtime) -> Placed | None:
+    voxels = keys[run_starts(keys)]
+    own_voxels = voxels if isinstance(own, slice) else keys[own][run_starts(keys[own])]
+    placed = runtime.geometry_coder(coding).filled_mode().fill(grid, voxels, own_voxels)
+    return placed if placed and len(placed.order.keys) <= tile_limit(coding.dtype.itemsize) else None
+
+
+def _thin(rounded: np.ndarray, names: Sequence[str], grid: Grid) -> list[np.ndarray]:
+    """Each distinct position once. They stay in the input's order, in which a scanner's other properties cost least."""
+    xyz = [np.ascontiguousarray(rounded[name]) for name in names]
+    keys, rows = sort_keys(_keys_of(xyz, grid))
+    firsts = np.sort(rows[run_starts(keys)])
+    return [values[firsts] for values in xyz]
