@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pcacodec.sequence.folders import decode_sequence
     from pcacodec.sequence.reader import SequenceReader
     from pcacodec.sequence.writer import SequenceWriter, encode_sequence
-    from pcacodec.summary import Info, Summary
+    from pcacodec.summary import Info, Summary, VisualInfo
 
 __version__ = "0.2.0.dev0"
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "SequenceWriter",
     "StreamError",
     "Summary",
+    "VisualInfo",
     "WeightsError",
     "came_from",
     "decode",
@@ -71,7 +72,7 @@ _MODULES = {
     "sequence.folders": ("decode_sequence",),
     "sequence.reader": ("SequenceReader",),
     "sequence.writer": ("SequenceWriter", "encode_sequence"),
-    "summary": ("Info", "Summary"),
+    "summary": ("Info", "Summary", "VisualInfo"),
     "pipeline.sequence_info": ("SequenceInfo",),
 }
 

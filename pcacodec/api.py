@@ -19,6 +19,7 @@ from pcacodec.options import Options
 from pcacodec.pipeline.coders import Runtime, choose_coding, require_coders, weights_of
 from pcacodec.pipeline.decoder import Selection, decode_stream
 from pcacodec.pipeline.describe import describe
+from pcacodec.pipeline.editing import edit
 from pcacodec.pipeline.encoder import encode_stream
 from pcacodec.pipeline.source import open_source
 from pcacodec.pipeline.spool import Scratch
@@ -152,12 +153,13 @@ def came_from(stream: Origin, source: Cloud, **options: Any) -> bool:
         chosen = replace(chosen, any_order=False)
     if header.options_checksum != chosen.checksum:
         return False
-    with open_cloud(source) as cloud:
+    with open_cloud(source) as whole:
+        cloud, _, rounded = edit(whole, chosen)
         if version == 1:  # and it did not notice such an index
             cloud = replace(cloud, source=formats.without_appended_index(cloud.source))
-        if cloud.count != header.points or input_checksum(cloud) != header.input_checksum:
+        if cloud.count != header.source_points or input_checksum(cloud) != header.input_checksum:
             return False
-        wanted = weights_of(choose_coding(cloud, chosen))
+        wanted = weights_of(choose_coding(cloud, chosen, rounded))
     return weights_of(header.coding).items() <= wanted.items()  # labels use no colour weights
 
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 ColourKept = Literal["exact", "lossy", "absent"]
-PositionsKept = Literal[
-    "exact", "rounded", "resampled", "absent", "unknown"
-]  # format 1 does not record whether it rounded
+# "unknown" is for format 1, which does not record whether it rounded.
+PositionsKept = Literal["exact", "rounded", "resampled", "absent", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,11 @@ class Info:
     visual: VisualInfo | None = None
     dropped: tuple[str, ...] = ()  # properties, as the user named them
     rounded: dict[str, float] = field(default_factory=dict)  # likewise, each with its step
+
+    @property
+    def source_points(self) -> int:
+        """What bits a point are counted by."""
+        return self.visual.source_points if self.visual else self.points
 
     @property
     def size(self) -> int:

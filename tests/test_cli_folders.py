@@ -232,3 +232,13 @@ def test_a_file_that_kills_every_process_fails_alone(many):
 def test_no_process_outlives_a_killed_job(many):
     encode_many("(os.kill(os.getppid(), 9), time.sleep(1000))", status=-9)  # returns once all have closed stderr
     assert contents("out").items() < many.items()
+
+
+@pytest.mark.parametrize("flags", [["--visual", "--rate", 3], ["--drop", "intensity"], ["--round", "intensity=16"]])
+def test_streams_whose_points_were_changed_are_recognised(flags):
+    os.mkdir("scans")
+    pcacodec.write("scans/scan.ply", scan_cloud())
+    run("encode", "scans", "changed", *flags)
+    assert "1 already done" in run("encode", "scans", "changed", *flags).stderr[-1]
+    shown = run("info", "changed/scan.ply.pcac").stdout.decode()
+    assert ("for the source's 2,000" if "--visual" in flags else f"intensity {flags[0][2:]}") in shown

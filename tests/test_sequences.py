@@ -272,3 +272,12 @@ def test_the_manuals_examples_run():
     page = (Path(__file__).parents[1] / "docs" / "video.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert os.listdir("frames")
+
+
+def test_a_visual_sequence_says_how_far_its_points_moved():
+    frames = [EMPTY, *FRAMES[:3]]
+    data = sequence_of(frames, "show.pcac", visual=True, rate=4, verify=True)
+    info, errors = pcacodec.info(data), list(map(pcacodec.evaluate, frames[1:], SequenceReader(data)[1:]))
+    assert (info.positions, info.visual.source_points) == ("resampled", sum(map(len, frames)))
+    assert 1 <= info.visual.moved_most / max(each.hausdorff for each in errors) + 1e-6 < 1.05
+    assert info.visual.moved_rms == pytest.approx(np.mean([each.rms_distance for each in errors]), rel=0.05)

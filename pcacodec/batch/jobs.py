@@ -103,7 +103,7 @@ class Encoding(Job):
         with suppress(StreamError):
             if api.came_from(target, source, **self.options):
                 info = api.info(target)
-                return Summary(info, info.points)
+                return Summary(info, info.source_points)
         return None
 
 

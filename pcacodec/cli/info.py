@@ -7,7 +7,7 @@ import click
 
 from pcacodec import api
 from pcacodec.cli import messages, options
-from pcacodec.cli.summary_line import order_kept, positions_kept
+from pcacodec.cli.summary_line import order_kept, positions_kept, properties_changed
 from pcacodec.pipeline.sequence_info import SequenceInfo, bitrate_words
 from pcacodec.summary import Info
 
@@ -54,12 +54,13 @@ def _frame_table(info: SequenceInfo) -> list[str]:
 
 def _facts(info: Info) -> dict[str, str]:
     colour = {"exact": "colour exact", "lossy": "colour lossy", "absent": "no colour"}[info.colour]
-    kept = f"{colour}, {positions_kept(info)}, {order_kept(info)}"
+    kept = ", ".join([colour, positions_kept(info), order_kept(info), *properties_changed(info)])
+    sources = "" if info.source_points == info.points else f", for the source's {info.source_points:,}"
     keeps_all = info.lossless and info.ordered and info.positions == "exact"
     rate = "" if info.rate is None else f", rate {info.rate:.3g}"
     return {
         "version": str(info.version),
-        "points": f"{info.points:,} in {messages.counted(info.tiles, 'tile')}",
+        "points": f"{info.points:,} in {messages.counted(info.tiles, 'tile')}{sources}",
         "source": info.source_format.upper(),
         "properties": ", ".join(f"{name} {kind}" for name, kind in info.properties.items()),
         "kept": f"all (lossless): {kept}" if keeps_all else kept,
@@ -69,8 +70,8 @@ def _facts(info: Info) -> dict[str, str]:
 
 
 def _sizes(info: Info) -> dict[str, str]:
-    width = len(f"{info.size:,}")
+    width, points = len(f"{info.size:,}"), info.source_points
     return {
-        part: f"{size:>{width},} bytes" + (f" {8 * size / info.points:8.3f} bpp" if info.points else "")
+        part: f"{size:>{width},} bytes" + (f" {8 * size / points:8.3f} bpp" if points else "")
         for part, size in (asdict(info.bytes) | {"total": info.size}).items()
     }

@@ -7,7 +7,7 @@ from pcacodec.summary import Info, Summary
 def summary_line(summary: Summary) -> str:
     """What follows "IN -> OUT: "."""
     info, points = summary.info, messages.counted(summary.points, "point")
-    source_points = info.visual.source_points if info.visual else info.points
+    source_points = info.source_points
     if summary.points not in (info.points, source_points):
         return f"{points} of {info.points:,}"
     if source_points != info.points:

@@ -1,5 +1,6 @@
 """What a sequence's groups say, in the terms of the public `SequenceInfo`, and which of its frames damage has cost."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
 from statistics import fmean
@@ -11,7 +12,7 @@ from pcacodec.pipeline.describe import describe
 from pcacodec.pipeline.sequence_info import FrameInfo, SequenceInfo
 from pcacodec.stream.group import unpack_group
 from pcacodec.stream.sequence import SequenceHeader, SequenceInput
-from pcacodec.summary import Info, Sizes
+from pcacodec.summary import Info, Sizes, VisualInfo
 
 MOST_RUNS_NAMED = 8  # of lost frames, in one message
 
@@ -23,6 +24,7 @@ class SequenceTally:
         self._header = header
         self._frames: list[FrameInfo] = []
         self._tiles: list[int] = []
+        self._visuals: list[VisualInfo | None] = []
         self._kept: Info | None = None
 
     @property
@@ -35,6 +37,7 @@ class SequenceTally:
             info = describe(frame)
             self._frames.append(FrameInfo(frame.name, position == 0, info.points, info.bytes, info.rate))
             self._tiles.append(info.tiles)
+            self._visuals.append(info.visual)
             self._kept = info if self._kept is None else _kept_by_both(self._kept, info)
 
     def info(self, size: int) -> SequenceInfo:
@@ -58,6 +61,7 @@ class SequenceTally:
             bytes=Sizes(size - sum(payloads), *payloads),
             rate=fmean(rates) if rates else None,
             tiles=sum(self._tiles[chosen]),
+            visual=_visual_of_all([each for each in self._visuals[chosen] if each]),
         )
         return SequenceInfo(
             **vars(whole),
@@ -126,11 +130,20 @@ def _losses(groups: Sequence[range], frames: int) -> str:
     return lost + (f", and {more:,} more" if more else "") + (": `frames` gets the others" if count < frames else "")
 
 
+def _visual_of_all(frames: list[VisualInfo]) -> VisualInfo | None:
+    if not frames:
+        return None
+    points, cells = sum(frame.source_points for frame in frames), [frame.cell for frame in frames if frame.cell]
+    rms = math.hypot(*(frame.moved_rms * math.sqrt(frame.source_points / max(points, 1)) for frame in frames))
+    most = max(frame.moved_most for frame in frames)
+    return VisualInfo(points, fmean(cells) if cells else None, rms, most, any(frame.lossy_normals for frame in frames))
+
+
 def _kept_by_both(first: Info, second: Info) -> Info:
     """What can be said of both frames. An empty one says nothing."""
     if not (first.points and second.points):
         return second if second.points else first
-    lesser = second if first.positions == "exact" else first
+    lesser = second if first.positions == "exact" or second.positions == "resampled" else first
     return replace(
         lesser,
         lossless=first.lossless and second.lossless,

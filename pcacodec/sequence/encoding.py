@@ -9,6 +9,7 @@ from pcacodec.core.weights import digests_in
 from pcacodec.options import Options
 from pcacodec.pipeline.coders import Runtime
 from pcacodec.pipeline.decoder import Selection
+from pcacodec.pipeline.editing import edit
 from pcacodec.pipeline.encoder import encode_stream
 from pcacodec.pipeline.spool import Scratch
 from pcacodec.pipeline.survey import input_checksum
@@ -73,7 +74,7 @@ def _made_earlier(job: SpanJob, pace: Pace) -> bool:
     for source in job.frames:
         pace.advance(0)
         with errors_named(source.name), source.open() as cloud:
-            checksums.append(input_checksum(cloud))
+            checksums.append(input_checksum(edit(cloud, job.options).cloud))
     if {origin_of(group) for group in job.earlier} != {_origin(job, checksums)}:
         return False
     if job.options.verify:

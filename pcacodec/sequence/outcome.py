@@ -41,10 +41,10 @@ class FrameSummaries:
         kept = info.frames - self._frames
         if kept:  # their errors were not recorded
             self.note(f"went on from a stopped run, which had coded {kept:,} of the frames")
-            return Summary(info, info.points, notes=self.notes, verified=bool(options.verify))
+            return Summary(info, info.source_points, notes=self.notes, verified=bool(options.verify))
         return Summary(
             info,
-            info.points,
+            info.source_points,
             psnr_y=_mean_psnr(self._psnrs),
             position_error=self._position_error,
             notes=self.notes,

@@ -104,5 +104,9 @@ class Header(NamedTuple):
         return sum(tile.points for tile in self.tiles)
 
     @property
+    def source_points(self) -> int:
+        return self.moves.source_points if self.moves else self.points
+
+    @property
     def keeps_order(self) -> bool:
         return self.coding.numbered or self.sort is not None
