@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 from plain_decoder import PlainBits, chance, log_odds
-from plain_network import coordinates
 
 
 def add_up(values):
@@ -140,9 +139,8 @@ class DirectionDecoder:
         for length in range(16):
             self.weights["longer", 0, length][0] = self.weights["longer", 1, length][0] = -1.75 * length
 
-    def decode(self, keys, step, top):
-        cells, points = np.array([coordinates(key) for key in keys]), [{} for _ in keys]
-        mix = [6 / 16, 4 / 16, 4 / 16]
+    def decode(self, cells, step, top):
+        points, mix = [{} for _ in cells], [6 / 16, 4 / 16, 4 / 16]
         for level in range(top, -1, -1):
             level_step, block_end, some = step / 65536, 0, points[:: 2**level]
             for _ in range(level):

@@ -18,12 +18,14 @@ FINEST_STEP, COARSEST_STEP = 2**6, 2**16
 MANTISSA_BITS = 23  # of a float32
 SHORTEST, LONGEST = 2.0**-50, 2.0**50  # other lengths are kept exact
 MAX_RATIO = LONGEST / SHORTEST
+CELL_MASK = 2**24 - 1  # so that the kernels' sums cannot overflow
 MAX_CENTRE = 2**63
 TABLE_COLUMNS = 4
 MAX_DECISIONS = 128  # for one point
 
 # The encoder's choices.
-TOP_RATE, TOP_RATE_STEP = 7, math.radians(0.78)  # the mean error is then 0.30 degrees, and that of Draco's 8 bits 0.31
+# Up to rate 6 each rate halves the step. Rate 7 has the mean error of three 8-bit values, as Draco stores a normal.
+RATES, STEP_DEGREES = (1, 6, 7, 9), (50, 50 / 2**5, 0.42, 0.42 / 2**2)
 SAME_LENGTH = 0.01  # lengths this close to the usual one differ only by rounding
 FEWEST_LENGTH_BITS = 4
 
@@ -44,14 +46,13 @@ class _Scale(NamedTuple):
 
 
 def step_at(rate: float) -> int:
-    """The side of a square of directions that decode alike, in units of 1 / STEPS_A_RADIAN. Each rate halves it."""
-    step = round(TOP_RATE_STEP * 2 ** (TOP_RATE - rate) * STEPS_A_RADIAN)
-    return min(max(step, FINEST_STEP), COARSEST_STEP)
+    """The side of a square of directions that decode alike, in units of 1 / STEPS_A_RADIAN."""
+    return round(math.radians(2 ** np.interp(rate, RATES, np.log2(STEP_DEGREES))) * STEPS_A_RADIAN)
 
 
 @np.errstate(all="ignore")
-def encode(keys: np.ndarray, columns: list[np.ndarray], rate: float) -> tuple[bytes, list[np.ndarray]]:
-    """The payload for three columns in tree order, and the columns that it decodes to."""
+def encode(cells: np.ndarray, columns: list[np.ndarray], rate: float) -> tuple[bytes, list[np.ndarray]]:
+    """The payload for three columns, and the columns that it decodes to. `cells` are (n, 3), in tree order."""
     step, centre = step_at(rate), _centre_of(columns)
     vectors = np.stack(columns, axis=1, dtype=np.float64) - centre
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
@@ -62,7 +63,7 @@ def encode(keys: np.ndarray, columns: list[np.ndarray], rate: float) -> tuple[by
     ratios = lengths / scale.usual
     numbers = np.where(lossy, scale.numbers(np.where(np.abs(ratios - 1) <= SAME_LENGTH, 1, ratios)), 0)
 
-    table = TableWriter(len(keys))
+    table = TableWriter(len(cells))
     table.numbers(numbers)
     decoded = [column.copy() for column in columns]
     if not lossy.all():
@@ -71,7 +72,7 @@ def encode(keys: np.ndarray, columns: list[np.ndarray], rate: float) -> tuple[by
     out = Writer()
     out.blob(table.finish())
     if lossy.any():
-        cells, normals, bits = to_cells(keys[lossy]), vectors[lossy] / lengths[lossy, None], Bits()
+        cells, normals, bits = _cells_of(cells, lossy), vectors[lossy] / lengths[lossy, None], Bits()
         top_level = choose_top_level(cells, step / STEPS_A_RADIAN, normals)
         _fill(decoded, numbers, code_directions(bits, cells, step / STEPS_A_RADIAN, top_level, normals), scale)
         out.uint(step, top_level, scale.centre, scale.mantissa_bits)
@@ -81,15 +82,15 @@ def encode(keys: np.ndarray, columns: list[np.ndarray], rate: float) -> tuple[by
 
 
 @np.errstate(all="ignore")
-def decode(keys: np.ndarray, data: bytes, types: Sequence[np.dtype]) -> list[np.ndarray]:
+def decode(cells: np.ndarray, data: bytes, types: Sequence[np.dtype]) -> list[np.ndarray]:
     """The columns that `encode` promised."""
     source = Reader(data)
-    table = TableReader(source.blob(), len(keys), TABLE_COLUMNS)
+    table = TableReader(source.blob(), len(cells), TABLE_COLUMNS)
     numbers = table.numbers()
-    lossy, decoded = numbers != 0, [np.empty(len(keys), dtype) for dtype in types]
+    lossy, decoded = numbers != 0, [np.empty(len(cells), dtype) for dtype in types]
     if not lossy.all():
         for column in decoded:
-            column[~lossy] = table.values(column.dtype, len(keys) - int(lossy.sum()))
+            column[~lossy] = table.values(column.dtype, len(cells) - int(lossy.sum()))
     table.finish()
     if lossy.any():
         step, top_level = source.uint(COARSEST_STEP), source.uint(MAX_LEVEL)
@@ -97,11 +98,16 @@ def decode(keys: np.ndarray, data: bytes, types: Sequence[np.dtype]) -> list[np.
         check(step >= FINEST_STEP and SHORTEST <= usual <= LONGEST, "the normals have no such step or length")
         scale = _Scale(centre, usual, mantissa_bits)
         check(0 <= numbers.min() <= numbers.max() <= scale.numbers(np.array([MAX_RATIO]))[0], "a normal is too long")
-        bits = Bits(source.take(source.left), MAX_DECISIONS * len(keys))
-        _fill(decoded, numbers, code_directions(bits, to_cells(keys[lossy]), step / STEPS_A_RADIAN, top_level), scale)
+        bits = Bits(source.take(source.left), MAX_DECISIONS * len(cells))
+        _fill(decoded, numbers, code_directions(bits, _cells_of(cells, lossy), step / STEPS_A_RADIAN, top_level), scale)
         bits.finish()
     source.finish()
     return decoded
+
+
+def _cells_of(cells: np.ndarray, lossy: np.ndarray) -> np.ndarray:
+    cells = to_cells(cells) if cells.ndim == 1 else cells
+    return (cells[lossy] & CELL_MASK).astype(np.int32)
 
 
 def _centre_of(columns: list[np.ndarray]) -> int:
