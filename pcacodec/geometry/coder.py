@@ -93,7 +93,7 @@ class GeometryCoder:
         if number == FILLED:
             assert grid is not None
             return self.filled_mode().read(tile, count, grid, head)
-        return self._modes[number].read(tile, count, grid, properties)
+        return self._modes[number].read(tile, count, grid, properties)._replace(grid=grid)
 
     def _choose_mode(self, placed: Placed, write_properties: PropertyWriter) -> int:
         """Whichever a sample says is smaller. The order that a mode needs decides what the properties cost, too."""

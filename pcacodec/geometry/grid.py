@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pcacodec.columns.lattice import Decimal, Floating, Lattice, Numbered, read_lattice, to_ordinals, write_lattice
-from pcacodec.core.morton import MAX_DEPTH, to_keys
+from pcacodec.core.morton import MAX_DEPTH, to_cells, to_keys
 from pcacodec.core.sorting import run_starts, sort_keys
 from pcacodec.stream.wire import Reader, Writer
 
 MAX_SHIFT = 63
+FINER_LEVELS = 3  # the most by which `fine_cells` go below the tree's
 MAX_FLOATING_SHIFT = 1100  # beyond the exponent of every double, either way
 
 
@@ -77,6 +78,18 @@ def break_ties(order: TreeOrder, columns: list[Numbered]) -> TreeOrder:
         parts = [part[rows] for column in columns for part in (column.numbers, column.misses) if part is not None]
         order.rows[tied] = rows[np.lexsort([*reversed(parts), order.keys[tied]])]
     return order
+
+
+def fine_cells(grid: Grid | None, keys: np.ndarray, xyz: list[np.ndarray]) -> np.ndarray:
+    """The (n, 3) cells of positions in tree order, on a grid that is fine enough to show their remainders."""
+    if grid is None or not any(axis.has_remainders for axis in grid):
+        return to_cells(keys)
+    levels = min(max(FINER_LEVELS if isinstance(axis.lattice, Floating) else axis.shift for axis in grid), FINER_LEVELS)
+    finer = [Axis(axis.lattice, axis.shift - levels) for axis in grid]
+    cells = np.stack(
+        [axis.cells(axis.lattice.nearest(values)) for axis, values in zip(finer, xyz, strict=True)], axis=1
+    )
+    return cells - (np.array([axis.origin for axis in grid]) << levels)
 
 
 def write_grid(out: Writer, grid: Grid) -> None:

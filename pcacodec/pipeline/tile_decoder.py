@@ -8,6 +8,8 @@ from pcacodec.colour.coder import colour_checksum
 from pcacodec.colour.interface import Channels, CodedColour
 from pcacodec.columns.table import TableReader
 from pcacodec.core.sorting import coarse_cell_middles
+from pcacodec.geometry.grid import fine_cells
+from pcacodec.geometry.interface import Opened
 from pcacodec.pipeline.coders import Runtime
 from pcacodec.pipeline.spool import Bin, Records
 from pcacodec.stream.header import Coding
@@ -30,7 +32,7 @@ def decode_tile(
         for name, axis in zip(roles.position, opened.finish(), strict=True):
             records.points[name] = axis
         properties()
-        normals = _decode_normals(tile, opened.keys, coding)
+        normals = _decode_normals(tile, opened, records.points, coding)
         for name, column in zip(roles.normal, normals, strict=True):
             records.points[name][opened.rows] = column
         return normals
@@ -73,12 +75,13 @@ def _read_properties(tile: Tile, records: Records, coding: Coding) -> TableReade
     return table
 
 
-def _decode_normals(tile: Tile, keys: np.ndarray, coding: Coding) -> list[np.ndarray]:
+def _decode_normals(tile: Tile, opened: Opened, points: np.ndarray, coding: Coding) -> list[np.ndarray]:
     if not coding.roles.normal:
         return []
     from pcacodec.normals import coder
 
-    return coder.decode(keys, tile.one(Kind.NORMALS), coding.types(coding.roles.normal))
+    cells = fine_cells(opened.grid, opened.keys, [points[name][opened.rows] for name in coding.roles.position])
+    return coder.decode(cells, tile.one(Kind.NORMALS), coding.types(coding.roles.normal))
 
 
 def _decode_colour(tile: Tile, keys: np.ndarray, coding: Coding, runtime: Runtime, level: int) -> Channels:

@@ -10,6 +10,7 @@ from pcacodec.colour.interface import Channels, CodedColour
 from pcacodec.colour.labels import are_labels
 from pcacodec.columns.table import TableWriter
 from pcacodec.errors import PcacodecError
+from pcacodec.geometry.grid import fine_cells
 from pcacodec.geometry.placing import Placed, place
 from pcacodec.pipeline.coders import Runtime
 from pcacodec.pipeline.distortion import NO_ERRORS, BothWays, Errors, luma_of
@@ -134,7 +135,8 @@ class _TileEncoder:
             return b"", []
         from pcacodec.normals import coder
 
-        return coder.encode(self.placed.order.keys, self.in_tree_order_of(self.roles.normal), self.coding.visual.rate)
+        cells = fine_cells(self.placed.grid, self.placed.order.keys, self.in_tree_order_of(self.roles.position))
+        return coder.encode(cells, self.in_tree_order_of(self.roles.normal), self.coding.visual.rate)
 
     def _luma_errors(self, channels: Channels, decoded: Channels) -> BothWays:
         scale = self.coding.scale
