@@ -12,19 +12,14 @@ from conftest import FAULTS, INPUTS, scan_cloud
 from file_helpers import las_file, records_by_laszip, written
 
 import pcacodec
-from pcacodec.cloud import ChunkedCloud, PointCloud
+from pcacodec.cloud import PointCloud
 from pcacodec.errors import OptionError
-from pcacodec.options import Options
-from pcacodec.pipeline.editing import edit
 
 
 def encoded(source, **options):
-    cloud = source if isinstance(source, PointCloud) else pcacodec.read(source)
-    edited = edit(ChunkedCloud.of(cloud), Options(**options))
-    options.pop("drop", None), options.pop("round", None)
     stream = io.BytesIO()
-    pcacodec.encode_file(edited.cloud.join(), stream, **options)
-    return stream.getvalue(), "\n".join(edited.notes)
+    summary = pcacodec.encode_file(source, stream, **options)
+    return stream.getvalue(), "\n".join(note for note in summary.notes if "LAS" in note)
 
 
 def back(source, **options):
