@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from conftest import exact_rows, scan_cloud, voxel_cloud
+from moving import Cells, Exact, Lossy, blob, round_trip
 from PIL import Image
 from program import refusal, run
 
@@ -85,3 +86,15 @@ def test_only_geometry_trains_on_clouds_without_colour(clouds, tmp_path):
     assert a == b
     (line,) = run("train", "lossless", bare, "-o", tmp_path / "a", "--clouds", 3, status=1).stderr
     assert "has no colour" in line
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"), [("multiscale-inter", Lossy), ("geometry-inter", Cells), ("lossless-inter", Exact)]
+)
+def test_weights_for_predicted_frames_are_trained_on_clips(model, kind, corpus, tmp_path):
+    train(model, corpus, tmp_path, 1, *([] if kind is Exact else ["--preset", "fast"]))
+    frames = [blob(radius=20), blob((1, 0, 0.2), radius=20)]
+    own, shipped = round_trip(kind("fast", tmp_path), frames), round_trip(kind("fast"), frames)
+    assert own[0][0] == shipped[0][0]
+    assert own[1][0] != shipped[1][0]
+    assert len(own[1][0]) < len(own[0][0])

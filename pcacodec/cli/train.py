@@ -1,5 +1,6 @@
 """pcacodec train"""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -21,7 +22,16 @@ def command() -> None:
     """Train weights on your own meshes, photos and clouds."""
 
 
-def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
+def _trainer(
+    model: str,
+    what: str,
+    presets: tuple[str, ...] = PRESETS,
+    *,
+    draw: str = "runs:draw_cloud",
+    count: int = 800,
+    needs_colour: bool = True,
+) -> click.Command:
+    """`draw` names the function in pcacodec.training that draws one of the `count` clouds."""
     summary = f"Train {what} on the meshes, photos and clouds in the DATA folders."
 
     @click.command(model, help=f"{summary}\n\nThe same command goes on with a run that was stopped.", epilog=EXAMPLES)
@@ -32,7 +42,7 @@ def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
     @click.option("--preset", type=click.Choice(PRESETS), multiple=True, hidden=not presets, help="[default: all]")
     @click.option("--rounds", type=click.IntRange(1), help="For each network, in place of the shipped weights' number.")
     @click.option(
-        "--clouds", type=click.IntRange(1), default=800, show_default=True, help="How many to draw from DATA."
+        "--clouds", type=click.IntRange(1), default=count, show_default=True, help="How many to draw from DATA."
     )
     @click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True)
     @options.force
@@ -46,6 +56,8 @@ def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
         seed: int,
         force: bool,
     ) -> None:
+        from pkgutil import resolve_name
+
         from pcacodec.training.runs import draw_clouds, train_file
         from pcacodec.training.synthesis import Corpus
 
@@ -54,13 +66,13 @@ def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
             weights = output / f"{name}.safetensors"
             if weights.exists() and not force and not any(output.glob(f"{name}.*.{seed}.checkpoint")):
                 raise OutputError(f"{weights} already exists: use -f to overwrite it")
-        corpus = Corpus(data, needs_colour=model != "geometry")
+        corpus = Corpus(data, needs_colour=needs_colour)
         output.mkdir(parents=True, exist_ok=True)
         for name in names:
             weights = output / f"{name}.safetensors"
             claim_output(weights, force or weights.exists())
         with progress("Drawing", "clouds") as update:
-            drawn = draw_clouds(corpus, clouds, seed, output, update)
+            drawn = draw_clouds(corpus, resolve_name(f"pcacodec.training.{draw}"), clouds, seed, output, update)
         for name in names:
             with progress(f"Training {name}", "rounds") as update:
                 train_file(name, drawn, output, seed, rounds, update)
@@ -69,7 +81,11 @@ def _trainer(model: str, what: str, presets: tuple[str, ...]) -> click.Command:
     return train
 
 
-command.add_command(_trainer("multiscale", "the default colour model", PRESETS))
+command.add_command(_trainer("multiscale", "the default colour model"))
 command.add_command(_trainer("lossless", "the colour model of --lossless", ()))
-command.add_command(_trainer("geometry", "the geometry model", PRESETS))
+command.add_command(_trainer("geometry", "the geometry model", needs_colour=False))
+_inter_trainer = partial(_trainer, draw="clips:draw_clip", count=300)
+command.add_command(_inter_trainer("multiscale-inter", "the default colour model for predicted frames"))
+command.add_command(_inter_trainer("lossless-inter", "the colour model of --lossless for predicted frames", ()))
+command.add_command(_inter_trainer("geometry-inter", "the geometry model for predicted frames", needs_colour=False))
 command.add_command(train_sparsepcac.command)

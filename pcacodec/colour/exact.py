@@ -8,6 +8,7 @@ from pcacodec.colour.interface import Channels, CodedColour
 from pcacodec.colour.multiscale import Lossless
 from pcacodec.columns.lattice import distinct_values, from_ordinals, to_ordinals
 from pcacodec.columns.table import TableReader, TableWriter, look_up
+from pcacodec.motion.history import History
 from pcacodec.stream.header import Coding
 from pcacodec.stream.wire import check
 
@@ -25,12 +26,14 @@ class ExactCoder:
         self._types = coding.types(coding.roles.colour)
         self.digest = self._network.digest
 
-    def encode(self, keys: np.ndarray, channels: Channels) -> tuple[CodedColour, Channels]:
+    def encode(
+        self, keys: np.ndarray, channels: Channels, history: History | None = None
+    ) -> tuple[CodedColour, Channels]:
         ranks, table = _to_ranks(channels)
-        return CodedColour(self._network.encode(keys, ranks), table), channels
+        return CodedColour(self._network.encode(keys, ranks, history), table), channels
 
-    def decode(self, keys: np.ndarray, coded: CodedColour) -> Channels:
-        ranks = self._network.decode(keys, coded.streams)
+    def decode(self, keys: np.ndarray, coded: CodedColour, history: History | None = None) -> Channels:
+        ranks = self._network.decode(keys, coded.streams, history)
         if not coded.table:
             return self._typed(list(ranks.T))
         palette, table = _read_palette(coded.table, len(keys))

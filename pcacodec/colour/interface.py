@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pcacodec.motion.history import History
+
 Channels = list[np.ndarray]
 
 
@@ -25,10 +27,15 @@ class ColourCoder(Protocol):
     def bit_exact(self) -> bool:
         """Whether it decodes to the same colours on every machine."""
 
-    def encode(self, keys: np.ndarray, channels: Channels) -> tuple[CodedColour, Channels]:
-        """The coded colours of a tile, and the channels that they decode to."""
+    def encode(
+        self, keys: np.ndarray, channels: Channels, history: History | None = None
+    ) -> tuple[CodedColour, Channels]:
+        """The coded colours of a tile, and the channels that they decode to.
 
-    def decode(self, keys: np.ndarray, coded: CodedColour) -> Channels:
+        In a sequence there is a `history`, from which a coder may predict.
+        """
+
+    def decode(self, keys: np.ndarray, coded: CodedColour, history: History | None = None) -> Channels:
         """The channels that `encode` promised."""
 
     def preview(self, keys: np.ndarray, coded: CodedColour, level: int) -> Channels:

@@ -6,6 +6,7 @@ from pcacodec.colour.interface import Channels, CodedColour
 from pcacodec.columns.lattice import distinct_values, to_ordinals
 from pcacodec.columns.table import TableReader, TableWriter, look_up
 from pcacodec.core.sorting import coarse_cell_middles
+from pcacodec.motion.history import History
 from pcacodec.stream.colour_scale import ColourScale
 from pcacodec.stream.header import NO_WEIGHTS, Coding
 from pcacodec.stream.wire import check
@@ -29,7 +30,9 @@ class LabelCoder:
     def __init__(self, coding: Coding) -> None:
         self._types = coding.types(coding.roles.colour)
 
-    def encode(self, keys: np.ndarray, channels: Channels) -> tuple[CodedColour, Channels]:
+    def encode(
+        self, keys: np.ndarray, channels: Channels, history: History | None = None
+    ) -> tuple[CodedColour, Channels]:
         examples, ranks = rank_colours(channels)
         table = TableWriter(len(keys))
         table.side.uint(len(examples))
@@ -38,7 +41,7 @@ class LabelCoder:
         table.numbers(ranks)
         return CodedColour([], table.finish()), channels
 
-    def decode(self, keys: np.ndarray, coded: CodedColour) -> Channels:
+    def decode(self, keys: np.ndarray, coded: CodedColour, history: History | None = None) -> Channels:
         table = TableReader(coded.table, len(keys), columns=TABLE_COLUMNS)
         size = table.side.uint(min(MAX_LABELS, len(keys)))
         check(size and not coded.streams, "its labels have no palette, or a stream")

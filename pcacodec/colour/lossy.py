@@ -10,6 +10,7 @@ from pcacodec.colour import grey, outliers
 from pcacodec.colour.interface import Channels, CodedColour
 from pcacodec.colour.registry import REGISTRY, PreviewingModel, load_model
 from pcacodec.core.sorting import coarse_cell_middles
+from pcacodec.motion.history import History
 from pcacodec.stream.colour_scale import ColourScale
 from pcacodec.stream.header import Coding
 from pcacodec.stream.wire import Reader, Writer
@@ -26,18 +27,20 @@ class LossyColourCoder:
         self._arithmetic = coding.colour_coder.arithmetic
         self.digest, self.bit_exact = self._model.digest, entry.bit_exact
 
-    def encode(self, keys: np.ndarray, channels: Channels) -> tuple[CodedColour, Channels]:
+    def encode(
+        self, keys: np.ndarray, channels: Channels, history: History | None = None
+    ) -> tuple[CodedColour, Channels]:
         groups = outliers.find(channels, self._scale, self._rate)
         levels = np.empty((len(keys), 3), np.float32)
         for column, channel in zip(levels.T, channels, strict=True):
             column[:] = self._scale.to_levels(channel)
         outliers.smooth_over(levels, groups)
         greys = grey.find(channels, levels)
-        streams, levels = self._model.encode(keys, levels, self._rate)
+        streams, levels = self._model.encode(keys, levels, self._rate, history)
         return CodedColour(streams, _pack_table(greys, groups)), self._finish(levels, greys, groups)
 
-    def decode(self, keys: np.ndarray, coded: CodedColour) -> Channels:
-        levels = self._model.decode(keys, coded.streams, self._rate)
+    def decode(self, keys: np.ndarray, coded: CodedColour, history: History | None = None) -> Channels:
+        levels = self._model.decode(keys, coded.streams, self._rate, history)
         return self._finish(levels, *self._unpack_table(coded.table, len(keys)))
 
     def preview(self, keys: np.ndarray, coded: CodedColour, level: int) -> Channels:

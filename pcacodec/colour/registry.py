@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pcacodec.motion.history import History
 from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE
 
 PRESETS = ("fast", "default", "best")
@@ -17,17 +18,19 @@ class ColourModel(Protocol):
     """Codes the colours of one tile, as levels from 0 to 255.
 
     `keys` are the tile's int64 Morton keys in rising order, one a point, so points that share a cell repeat a key.
-    There is at least one.
+    There is at least one. In a sequence there is a `history`, from which a model may predict.
     """
 
     @property
     def digest(self) -> bytes:
         """Four bytes that name the weights."""
 
-    def encode(self, keys: np.ndarray, rgb: np.ndarray, rate: float) -> tuple[list[bytes], np.ndarray]:
+    def encode(
+        self, keys: np.ndarray, rgb: np.ndarray, rate: float, history: History | None = None
+    ) -> tuple[list[bytes], np.ndarray]:
         """The streams for (n, 3) float32 levels, and the unrounded levels that they decode to."""
 
-    def decode(self, keys: np.ndarray, streams: list[bytes], rate: float) -> np.ndarray:
+    def decode(self, keys: np.ndarray, streams: list[bytes], rate: float, history: History | None = None) -> np.ndarray:
         """The levels that `encode` promised."""
 
 

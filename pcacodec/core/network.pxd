@@ -44,7 +44,7 @@ cdef class Network:
     cdef readonly list weights
     cdef list layer_memory
 
-    cdef float updates  # steps of learning so far
+    cdef public float updates  # steps of learning so far
     cdef float rate_half_life, share_half_life  # the updates after which the rates and `learning_share` have halved
     cdef float importance_left_over  # see `pick`
     cdef unsigned int dither

@@ -15,6 +15,7 @@ from pcacodec.colour.multiscale.search.quantiser import LossyEncoder
 from pcacodec.colour.yuv import to_yuv
 from pcacodec.core.bits import Bits
 from pcacodec.geometry.occupancy import coder as occupancy
+from pcacodec.training.inter import inter_recipe
 from pcacodec.training.recording import RecordingLossless, RecordingLossy, RecordingOccupancy, RecordingPostFilter
 from pcacodec.training.synthesis import recolour
 from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors
@@ -140,4 +141,18 @@ FILES = {
         post_filter_recipe((128, 64), reach=26, rounds=60),
     ],
     "lossless": [lossless_recipe((64, 64), Learning(1e4, 1e4, (200, 15, 60)), reach=18, rounds=100)],
+}
+
+# The same for predicted frames: the file that each starts from, and its rounds.
+FILES |= {
+    name: [inter_recipe(FILES[still][0], still, rounds)]
+    for name, still, rounds in [
+        ("geometry-inter-fast", "geometry-fast", 30),
+        ("geometry-inter-default", "geometry-default", 40),
+        ("geometry-inter-best", "geometry-best", 40),
+        ("multiscale-inter-fast", "multiscale-fast", 40),
+        ("multiscale-inter-default", "multiscale-default", 80),
+        ("multiscale-inter-best", "multiscale-best", 50),
+        ("lossless-inter", "lossless", 40),
+    ]
 }

@@ -61,6 +61,10 @@ class RecordingLossy(LossyEncoder):
         LossyEncoder.__init__(self, tensors)
         self.recorder = make_recorder(self, cython.address(self.sample), cython.sizeof(self.sample))
 
+    def wants_next_level(self) -> bool:
+        """A network cannot learn the levels that it never sees."""
+        return True
+
     def adapt(self, tree: ColourTree, n: cython.int) -> cython.void:
         split = self.splits + n
         importance: cython.float = base_importance(split)

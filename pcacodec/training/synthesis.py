@@ -51,15 +51,20 @@ class Corpus:
         `kind` is one of KINDS, and `photo` says whether a photo is projected on it; each is random if left out.
         """
         kind = kind or rng.choice(list(KINDS), p=list(KINDS.values()))
-        if not self.meshes or (kind == "scan" and self.scans):
-            xyz, rgb = self._from_scan(rng, voxels)
-            if self.photos and (rng.random() < 0.2 if photo is None else photo):
-                rgb = _look_up(*self._project_photo(rng, xyz))
-        else:
-            photo = rng.random() < 0.7 if photo is None else photo
-            xyz, rgb = self._from_mesh(rng, voxels, kind, photo and bool(self.photos))
-        keys, rgb = voxelise(xyz, rgb)
+        keys, rgb = voxelise(*self.draw_samples(rng, voxels, kind, photo, thinned=True))
         return keys, _retouch(rng, rgb, noisy=kind == "rough")
+
+    def draw_samples(
+        self, rng: np.random.Generator, voxels: int, kind: str, photo: bool | None = None, thinned: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The positions and colours that `draw` voxelises. If `thinned`, a solid has none in the voxels' corners."""
+        if self.meshes and not (kind == "scan" and self.scans):
+            photo = rng.random() < 0.7 if photo is None else photo
+            return self._from_mesh(rng, voxels, kind, photo and bool(self.photos), thinned)
+        xyz, rgb = self._from_scan(rng, voxels)
+        if self.photos and (rng.random() < 0.2 if photo is None else photo):
+            rgb = _look_up(*self._project_photo(rng, xyz))
+        return xyz, rgb
 
     def _from_scan(self, rng: np.random.Generator, voxels: int) -> tuple[np.ndarray, np.ndarray]:
         sizes = np.sqrt([path.stat().st_size for path in self.scans])
@@ -74,14 +79,13 @@ class Corpus:
         return (xyz + rng.integers(16, size=3)) / rng.choice([1, 1, 1, 2]), rgb[keep]
 
     def _from_mesh(
-        self, rng: np.random.Generator, voxels: int, kind: str, photo: bool
+        self, rng: np.random.Generator, voxels: int, kind: str, photo: bool, thinned: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         path = self.meshes[rng.integers(len(self.meshes))]
         density = {"solid": rng.uniform(9, 16), "rough": rng.uniform(1.5, 6)}.get(kind, rng.uniform(0.6, 2.5))
         xyz, uv = _sample_surface(rng, np.load(path), voxels / VOXELS_PER_AREA, density, even=kind == "solid")
-        if kind == "solid":
-            # Voxelisers differ in how thick a shell they leave.
-            keep = np.square(xyz % 1 - 0.5).sum(1) < rng.uniform(0.55, 0.95) ** 2
+        if kind == "solid" and thinned:
+            keep = in_shell(rng, xyz)
             xyz, uv = xyz[keep], uv[keep]
         if photo:
             image, at = self._project_photo(rng, xyz)
@@ -102,10 +106,15 @@ class Corpus:
         return image, (xyz @ view + rng.uniform(0, 2000, 2)).astype(np.float32)
 
 
-def voxelise(xyz: np.ndarray, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def in_shell(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
+    """Which samples of a surface lie near their voxel's centre. Voxelisers differ in how thick a shell they leave."""
+    return np.square(xyz % 1 - 0.5).sum(1) < rng.uniform(0.55, 0.95) ** 2
+
+
+def voxelise(xyz: np.ndarray, rgb: np.ndarray, keep_origin: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The occupied unit cells' keys, and the mean colour in each."""
     cells = np.floor(xyz).astype(np.int32)
-    keys, group = np.unique(to_keys(cells - (cells.min(0) & ~15)), return_inverse=True)
+    keys, group = np.unique(to_keys(cells if keep_origin else cells - (cells.min(0) & ~15)), return_inverse=True)
     return keys, np.stack([np.bincount(group, channel) for channel in rgb.T], 1) / np.bincount(group)[:, None]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pcacodec.core.weights import Weights
 from pcacodec.training.optimiser import Soap
 
 Tensors = dict[str, np.ndarray]
@@ -39,18 +40,19 @@ class NetworkRecipe:
     batch: int = 2048  # records for each step of the optimiser
     rate: float = 5e-3  # the optimiser's learning rate
     decay: float = 0.07  # and its weight decay
+    start: str | None = None  # for predicted frames: the file for still ones, whose network it starts from
 
 
 class Trainer:
-    """Trains one network, from the start or from an earlier trainer's `state`."""
+    """Trains one network, from random weights, from those of `start`, or from an earlier trainer's `state`."""
 
-    def __init__(self, recipe: NetworkRecipe, seed: int, state: list[np.ndarray] | None = None) -> None:
+    def __init__(
+        self, recipe: NetworkRecipe, seed: int, state: list[np.ndarray] | None = None, start: Weights | None = None
+    ) -> None:
+        self.start = start
         self.recipe, self.rounds_done = recipe, int(state[0]) if state else 0
-        self.rng, sizes = np.random.default_rng([seed, self.rounds_done]), recipe.sizes
-        # The last layer starts at zero, so that the first predictions are neutral.
-        scales = [0.08, *(np.sqrt(1.5 / width) for width in sizes[1:-2]), 0]
-        shapes = [(rows + 1, width) for rows, width in pairwise(sizes)]
-        fresh = [scale * self.rng.normal(size=shape) for scale, shape in zip(scales, shapes, strict=True)]
+        self.rng = np.random.default_rng([seed, self.rounds_done])
+        fresh = _random_layers(recipe, self.rng) if start is None else _widened_layers(recipe, start.tensors)
         self.optimisers = [Soap(matrix.astype(np.float32)) for matrix in (state[1:] if state else fresh)]
 
     def state(self) -> list[np.ndarray]:
@@ -61,6 +63,8 @@ class Trainer:
         name = self.recipe.name
         result: Tensors = {f"{name}.settings": np.array(self.recipe.settings, np.float32)}
         result[f"{name}.learning"] = np.array(self.recipe.learning, np.float32)
+        if self.start is not None:
+            result[f"{name}.start"] = np.frombuffer(self.start.digest, np.uint8)
         for k, optimiser in enumerate(self.optimisers):
             result[f"{name}.{k}"] = np.rint(optimiser.matrix * WEIGHT_ONE).astype(np.int16)
         return result
@@ -99,6 +103,20 @@ class Trainer:
         record_weights = kept.view(np.float32)[:, 0]
         record_weights *= network.recorder.count / max(len(kept), 1) / cost
         return kept
+
+
+def _random_layers(recipe: NetworkRecipe, rng: np.random.Generator) -> list[np.ndarray]:
+    """The last layer starts at zero, so that the first predictions are neutral."""
+    scales = [0.08, *(np.sqrt(1.5 / width) for width in recipe.sizes[1:-2]), 0]
+    shapes = [(rows + 1, width) for rows, width in pairwise(recipe.sizes)]
+    return [scale * rng.normal(size=shape) for scale, shape in zip(scales, shapes, strict=True)]
+
+
+def _widened_layers(recipe: NetworkRecipe, tensors: Tensors) -> list[np.ndarray]:
+    """A trained network, with weights of zero for the recipe's further inputs."""
+    first, *later = (tensors[f"{recipe.name}.{k}"] / WEIGHT_ONE for k in range(len(recipe.sizes) - 1))
+    weights, bias = first[:-1], first[-1:]
+    return [np.vstack([weights, np.zeros((recipe.sizes[0] - len(weights), first.shape[1])), bias]), *later]
 
 
 class _Pool:

@@ -59,10 +59,18 @@ cdef enum:
     BITS_PER_OCTAVE = 0x800000
 
 
+# What a predicted frame's filters read of its reference: see reference.py.
+cdef struct ReferenceTaps:
+    short[3][TAP_COUNT] values  # as in `Taps`,
+    float[3] activity  # in units of these
+    float[3] coefficient  # the reference's own split, in steps
+
+
 # The colours that a prediction is a weighted sum of: by channel, the neighbours' means less the node's, by rank, and
 # then their differences. They are in units of the channel's activity, and zero where there is no neighbour.
 cdef struct Taps:
     short[3][TAP_COUNT] values
+    ReferenceTaps reference
 
 
 # The three pairs of channels are (0, 1), (0, 2) and (1, 2). So a pair's number is the sum of its channels, less one.

@@ -21,7 +21,8 @@ from cython.cimports.pcacodec.core.network import OUTPUT_ONE, to_fixed
 from pcacodec.core.weights import read_settings
 
 HEADS = HEAD_COUNT
-STEP = cython.declare(cython.float, 4)  # nothing is quantised, but the network's inputs are measured in steps
+EXACT_STEP = 4  # nothing is quantised, but the network's inputs are measured in steps
+STEP = cython.declare(cython.float, EXACT_STEP)
 UNBOUNDED = cython.declare(cython.float, 1e9)
 LEAST_MASS = cython.declare(cython.double, 1e-13)  # added to probabilities, which far out are lost in rounding
 
@@ -31,7 +32,8 @@ class LosslessCoder(Predictor):
     """Encodes or decodes one tile's splits."""
 
     def __init__(self, tensors: Mapping) -> None:
-        Predictor.__init__(self, tensors, "exact", int(read_settings(tensors, "exact", 1)[0]), HEADS)
+        reach = int(read_settings(tensors, "exact", 1)[0])
+        Predictor.__init__(self, tensors, "exact", reach, HEADS, HEADS + 4 * reach)  # the trust follows the filters
 
     def start(self, bits: Bits, peak: int, sums: np.ndarray) -> None:
         """`sums` are the running sums of values up to `peak`. A decoder gives the last row and gets the rest."""

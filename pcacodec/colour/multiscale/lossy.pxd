@@ -1,5 +1,5 @@
 from pcacodec.colour.multiscale.inputs cimport Prediction, Taps
-from pcacodec.colour.multiscale.predictor cimport PREDICTOR_HEADS, Predictor
+from pcacodec.colour.multiscale.predictor cimport PREDICTOR_HEADS, TRUST_HEADS, Predictor
 from pcacodec.colour.multiscale.tree cimport ColourTree
 from pcacodec.core.bits cimport Bits
 
@@ -33,7 +33,8 @@ cdef enum:
     VARIANCE_CARRY = PREDICTOR_HEADS  # log-variance,
     LOGIT_CARRY = VARIANCE_CARRY + 3  # and to its questions' logits
     CHANNELS = LOGIT_CARRY + 3  # each channel's heads
-    HEAD_COUNT = CHANNELS + 3 * CHANNEL_HEADS + 2  # the last two are not used
+    TRUST = CHANNELS + 3 * CHANNEL_HEADS  # see predictor.pxd. Only predicted frames use these.
+    HEAD_COUNT = TRUST + TRUST_HEADS
 
 
 # A split on its way through a stage. Coefficients are in steps, and the arrays go by channel.
@@ -57,7 +58,7 @@ cdef struct LossySample:
 cdef class LossyCoder(Predictor):
     cdef Bits bits
     cdef float base_step  # that of a node of two points
-    cdef float rd_lambda  # the squared steps of error that a nat is worth
+    cdef readonly float rd_lambda  # the squared steps of error that a nat is worth
     cdef float step_exponent  # the power by which steps shrink with a node's points
     cdef float quiet_variance  # up to this expected variance, a coefficient stays out of the trellis
     cdef int states, state  # of the trellis

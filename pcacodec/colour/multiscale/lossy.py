@@ -39,7 +39,7 @@ class LossyCoder(Predictor):
     def __init__(self, tensors: Mapping) -> None:
         settings = read_settings(tensors, "split", SETTINGS)
         reach, self.rd_lambda, self.step_exponent, self.quiet_variance, states = settings[:SETTINGS]
-        Predictor.__init__(self, tensors, "split", int(reach), HEADS)
+        Predictor.__init__(self, tensors, "split", int(reach), HEADS, TRUST)
         if states not in POLYNOMIALS:
             raise WeightsError(f"the weights ask for a trellis of {states:g} states")
         self.states = int(states)
@@ -58,6 +58,10 @@ class LossyCoder(Predictor):
             for number in range(tree.stage_count()):
                 self.start_stage(tree, number)
                 self.code_stage(tree)
+
+    def wants_next_level(self) -> bool:
+        """An encoder says here whether a predicted frame should go on, or take all finer detail from its reference."""
+        return True
 
     def code_stage(self, tree: ColourTree) -> cython.void:
         """No split of a stage depends on another, so the encoder can choose a channel's indices together."""

@@ -4,9 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pcacodec.colour.multiscale.lossless import LosslessCoder
+from pcacodec.colour.multiscale.frame import Frame
+from pcacodec.colour.multiscale.lossless import EXACT_STEP, LosslessCoder
 from pcacodec.colour.multiscale.lossy import LossyCoder
-from pcacodec.colour.multiscale.payload import GREEN_FIRST, code_lossless, code_lossy, code_strengths, step_at
+from pcacodec.colour.multiscale.payload import (
+    GREEN_FIRST,
+    as_predicted,
+    code_lossless,
+    code_lossy,
+    code_strengths,
+    step_at,
+)
 from pcacodec.colour.multiscale.post_filter import PostFilter, has_post_filter
 from pcacodec.colour.multiscale.search.quantiser import LossyEncoder
 from pcacodec.colour.multiscale.search.strengths import best_strengths
@@ -16,31 +24,45 @@ from pcacodec.colour.yuv import to_rgb, to_yuv
 from pcacodec.core.bits import Bits
 from pcacodec.core.weights import load_weights
 from pcacodec.errors import StreamError
+from pcacodec.motion.history import History
+from pcacodec.motion.learning import InterWeights, Learnt
 
 MAX_BITS_PER_POINT = 256
 
 
 class Multiscale:
-    """Codes (n, 3) float32 colours on a scale of 0 to 255, to a rate."""
+    """Codes (n, 3) float32 colours on a scale of 0 to 255, to a rate. In a sequence it also takes a history."""
 
     def __init__(self, preset: str, weights_folder: Path | None = None, digest: bytes | None = None) -> None:
         self.weights = load_weights(f"multiscale-{preset}", weights_folder, digest)
         self.digest, self._tensors = self.weights.digest, self.weights.tensors
+        self._still = Learnt.nothing("split", self.weights)
+        self._inter = InterWeights(f"multiscale-inter-{preset}", weights_folder)
 
-    def encode(self, keys: np.ndarray, rgb: np.ndarray, rate: float) -> tuple[list[bytes], np.ndarray]:
+    def encode(
+        self, keys: np.ndarray, rgb: np.ndarray, rate: float, history: History | None = None
+    ) -> tuple[list[bytes], np.ndarray]:
         """The payload, and the colours that it decodes to."""
         bits, step, yuv = Bits(), step_at(rate), to_yuv(rgb)
-        aim = colours_to_aim_at(self._tensors, keys, step, yuv)
-        tree = LossyEncoder(self._tensors).encode(bits, keys, step, aim)
-        decoded = self._finish(bits, tree, step, yuv)
-        return [bits.finish()], decoded
+        frame = Frame(self._still, keys, step, history)
+        frame.code_motion(bits, self._inter, yuv)
+        aim = colours_to_aim_at(frame.learnt.tensors, keys, step, yuv, frame.reference)
+        coder = frame.open(LossyEncoder)
+        tree = coder.encode(bits, keys, step, aim, frame.reference)
+        decoded = self._finish(bits, frame, tree, step, yuv)
+        frame.keep(coder, decoded)
+        return [bits.finish()], to_rgb(decoded)
 
-    def decode(self, keys: np.ndarray, streams: list[bytes], rate: float) -> np.ndarray:
+    def decode(self, keys: np.ndarray, streams: list[bytes], rate: float, history: History | None = None) -> np.ndarray:
         bits, step = _reader(streams, keys), step_at(rate)
-        tree = code_lossy(LossyCoder(self._tensors), bits, keys, step)
-        decoded = self._finish(bits, tree, step)
+        frame = Frame(self._still, keys, step, history)
+        frame.code_motion(bits, self._inter)
+        coder = frame.open(LossyCoder)
+        tree = code_lossy(coder, bits, keys, step, reference=frame.reference)
+        decoded = self._finish(bits, frame, tree, step)
         bits.finish()
-        return decoded
+        frame.keep(coder, decoded)
+        return to_rgb(decoded)
 
     def preview(self, keys: np.ndarray, streams: list[bytes], rate: float, level: int) -> np.ndarray:
         """The mean colour of each distinct `keys >> 3 * level`."""
@@ -48,14 +70,18 @@ class Multiscale:
         # The root's split is always decoded, even if it lies within one cell of the preview.
         return to_rgb(tree.child_means() if tree.bit >= 3 * level else tree.root_mean())
 
-    def _finish(self, bits: Bits, tree: ColourTree, step: float, true_yuv: np.ndarray | None = None) -> np.ndarray:
-        """The points' RGB colours, after the post-filter if the weights have one."""
+    def _finish(
+        self, bits: Bits, frame: Frame, tree: ColourTree, step: float, true_yuv: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The points' YUV colours. If the tree has reached the points, any post-filter runs."""
+        if frame.reference is not None and not tree.is_complete():
+            return frame.reference.fill_in(tree)
         yuv = tree.child_means()
         if has_post_filter(self._tensors):
             moves = PostFilter(self._tensors).moves(tree, yuv, step)
             moves *= code_strengths(bits, None if true_yuv is None else best_strengths(yuv, moves, true_yuv))
             yuv += moves
-        return to_rgb(yuv)
+        return yuv
 
 
 class Lossless:
@@ -64,17 +90,19 @@ class Lossless:
     def __init__(self, weights_folder: Path | None = None, digest: bytes | None = None) -> None:
         self.weights = load_weights("lossless", weights_folder, digest)
         self.digest, self._tensors = self.weights.digest, self.weights.tensors
+        self._still = Learnt.nothing("exact", self.weights)
+        self._inter = InterWeights("lossless-inter", weights_folder)
 
-    def encode(self, keys: np.ndarray, values: np.ndarray) -> list[bytes]:
+    def encode(self, keys: np.ndarray, values: np.ndarray, history: History | None = None) -> list[bytes]:
         bits = Bits()
-        code_lossless(LosslessCoder(self._tensors), bits, keys, values)
+        self._code(bits, keys, history, values)
         return [bits.finish()]
 
-    def decode(self, keys: np.ndarray, streams: list[bytes]) -> np.ndarray:
+    def decode(self, keys: np.ndarray, streams: list[bytes], history: History | None = None) -> np.ndarray:
         bits = _reader(streams, keys)
-        sums = code_lossless(LosslessCoder(self._tensors), bits, keys)
+        values = self._code(bits, keys, history)
         bits.finish()
-        return np.diff(sums, axis=0).astype(np.int32).take(GREEN_FIRST, 1)
+        return values
 
     def preview(self, keys: np.ndarray, streams: list[bytes], level: int) -> np.ndarray:
         """The mean value of each distinct `keys >> 3 * level`."""
@@ -82,6 +110,19 @@ class Lossless:
         borders = np.flatnonzero(np.diff(keys >> 3 * level, prepend=-1, append=-1))
         means = np.diff(sums[borders], axis=0) / np.diff(borders)[:, None]
         return np.rint(means).astype(np.int32).take(GREEN_FIRST, 1)
+
+    def _code(
+        self, bits: Bits, keys: np.ndarray, history: History | None, values: np.ndarray | None = None
+    ) -> np.ndarray:
+        frame = Frame(self._still, keys, EXACT_STEP, history)
+        frame.code_motion(bits, self._inter, None if history is None or values is None else as_predicted(values))
+        coder = frame.open(LosslessCoder)
+        sums = code_lossless(coder, bits, keys, values, reference=frame.reference)
+        if values is None:
+            values = np.diff(sums, axis=0).astype(np.int32).take(GREEN_FIRST, 1)
+        if history is not None:
+            frame.keep(coder, as_predicted(values))
+        return values
 
 
 def _reader(streams: list[bytes], keys: np.ndarray) -> Bits:

@@ -1,11 +1,13 @@
 """The order of things in a tile's colour payload. Each function both writes and reads: a decoder gives no values."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from pcacodec.colour.multiscale.lossless import LosslessCoder
 from pcacodec.colour.multiscale.lossy import LossyCoder
+from pcacodec.colour.multiscale.reference import Reference
 from pcacodec.colour.multiscale.tree import ColourTree, running_sums
 from pcacodec.core.bits import Bits
 from pcacodec.errors import StreamError
@@ -16,6 +18,8 @@ STEPS = (2200, 1200, 680, 380, 215, 101, 49.5, 23.3, 12, 6.2, 3.2, 1.7, 0.9, 0.5
 
 MIN_ROOT_BITS, MAX_ROOT_BITS = 7, 13  # for each channel of a lossy root's mean
 STRENGTH_BITS, STRENGTH_UNIT = 3, 0.25  # of the post-filter
+LEAST_NODES_TO_END = 1024  # in a level after which a predicted frame may end
+GO_ON_LOGIT = 512  # that it does not
 PEAK_BITS = 16  # for the largest of the lossless values
 GREEN_FIRST = [1, 0, 2]  # swaps red and green, so it also swaps them back
 
@@ -31,13 +35,27 @@ def step_at(rate: float) -> float:
 
 
 def code_lossy(
-    coder: LossyCoder, bits: Bits, keys: np.ndarray, step: float, mean: np.ndarray | None = None, level: int = 0
+    coder: LossyCoder,
+    bits: Bits,
+    keys: np.ndarray,
+    step: float,
+    mean: np.ndarray | None = None,
+    level: int = 0,
+    reference: Reference | None = None,
 ) -> ColourTree:
-    """Codes the root's mean, and the splits down to an octree level. The tree's children are then the colours."""
+    """Codes the root's mean, and the splits down to an octree level. The tree's children are then the colours.
+
+    A predicted frame may end early, and leave the finer levels to its reference.
+    """
     root_bits = min(max(MAX_ROOT_BITS + 1 - int(step).bit_length(), MIN_ROOT_BITS), MAX_ROOT_BITS)
     root = _code_channels(bits, mean, root_bits, 256 / 2**root_bits)
     coder.start(bits, step)
-    return _code_levels(coder, ColourTree(keys, root), level)
+    tree = ColourTree(keys, root)
+    for _ in _code_levels(coder, tree, level, reference):
+        may_end = reference is not None and tree.size >= LEAST_NODES_TO_END and not tree.is_complete()
+        if may_end and not bits.code(coder.wants_next_level(), GO_ON_LOGIT):
+            break
+    return tree
 
 
 def code_strengths(bits: Bits, strengths: np.ndarray | None = None) -> np.ndarray:
@@ -46,7 +64,12 @@ def code_strengths(bits: Bits, strengths: np.ndarray | None = None) -> np.ndarra
 
 
 def code_lossless(
-    coder: LosslessCoder, bits: Bits, keys: np.ndarray, values: np.ndarray | None = None, level: int = 0
+    coder: LosslessCoder,
+    bits: Bits,
+    keys: np.ndarray,
+    values: np.ndarray | None = None,
+    level: int = 0,
+    reference: Reference | None = None,
 ) -> np.ndarray:
     """Codes (n, 3) int32 values down to an octree level. Returns their running sums, green first."""
     points = len(keys)
@@ -58,8 +81,15 @@ def code_lossless(
     green, red, blue = sums[-1] / points / peak * 255
     root = np.array([green, red - green + 128, blue - green + 128])
     coder.start(bits, peak, sums)
-    _code_levels(coder, ColourTree(keys, root), level)
+    for _ in _code_levels(coder, ColourTree(keys, root), level, reference):
+        pass
     return sums
+
+
+def as_predicted(values: np.ndarray) -> np.ndarray:
+    """Lossless values as the tree holds them: green, and red and blue less green, on a scale of 0 to 255."""
+    red, green, blue = values.T * np.float32(255 / max(int(values.max()), 1))
+    return np.stack([green, red - green + 128, blue - green + 128], axis=1, dtype=np.float32)
 
 
 def _code_channels(bits: Bits, values: np.ndarray | None, length: int, unit: float) -> np.ndarray:
@@ -68,8 +98,15 @@ def _code_channels(bits: Bits, values: np.ndarray | None, length: int, unit: flo
     return np.array([bits.code_plain(int(multiple), length) * unit for multiple in multiples])
 
 
-def _code_levels(coder: LossyCoder | LosslessCoder, tree: ColourTree, level: int) -> ColourTree:
-    coder.code_level(tree)
-    while tree.descend(3 * level if level else None):
+def _code_levels(
+    coder: LossyCoder | LosslessCoder, tree: ColourTree, level: int, reference: Reference | None
+) -> Iterator[None]:
+    """Codes a level at each turn."""
+    coder.look_at(reference)
+    while True:
+        if reference is not None:
+            reference.follow(tree)
         coder.code_level(tree)
-    return tree
+        yield
+        if not tree.descend(3 * level if level else None):
+            return

@@ -1,4 +1,5 @@
 from pcacodec.colour.multiscale.inputs cimport History, Prediction, Taps
+from pcacodec.colour.multiscale.reference cimport Reference
 from pcacodec.colour.multiscale.tree cimport ColourTree
 from pcacodec.core.network cimport OUTPUT_ONE, Network
 
@@ -13,16 +14,26 @@ cdef enum:
 
     FILTER_ONE = 8 * OUTPUT_ONE  # a weight of one in a filter
 
+    # A predicted frame's network has two more outputs: its trust in the reference, for the first channel and the others.
+    TRUST_HEADS = 2
+    TRUST_ONE = 4 * OUTPUT_ONE
+    USUAL_TRUST = 3 * OUTPUT_ONE  # what an output of zero stands for
+
 
 cdef class Predictor(Network):
     cdef int reach  # how many ranks of neighbours it sees
     cdef int heads
     cdef History history
+    cdef bint sees_reference
+    cdef Reference reference
+    cdef int trust_head
+    cdef float[3] detail  # of the reference's split: what the filters miss of it, in steps
 
     cdef void start_stage(self, ColourTree tree, int number) noexcept nogil
     cdef void run(self, ColourTree tree, int n, float step, Taps* taps, Prediction* prediction) noexcept nogil
     cdef short* filter_of(self, int c) noexcept nogil
     cdef void apply_filters(self, Taps* taps, Prediction* prediction) noexcept nogil
+    cdef float trust_of(self, int c) noexcept nogil
     cdef void differentiate_prediction(
         self, Taps* taps, Prediction* prediction, float* residuals, float* gradients
     ) noexcept nogil

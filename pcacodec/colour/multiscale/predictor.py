@@ -1,10 +1,11 @@
 # cython: language_level=3, infer_types=True
-# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type, union-attr"
 # ruff: noqa: F821
 """Predicts how a node's colour splits between its children. The lossy and the lossless coder both build on it.
 
 The network gives no colours. It gives the weights of a filter over the neighbours' colours, so it works at any
-brightness and contrast.
+brightness and contrast. In a predicted frame the same filter also runs over the reference. What it misses of the
+reference's split is detail that the neighbours do not show, and the network says how much of that to add.
 """
 
 from collections.abc import Mapping
@@ -20,28 +21,39 @@ from cython.cimports.pcacodec.colour.multiscale.inputs import (
     describe_split,
     start_stage,
 )
+from cython.cimports.pcacodec.colour.multiscale.reference import REFERENCE_INPUTS, Reference
 from cython.cimports.pcacodec.colour.multiscale.tree import MAX_NEIGHBOURS, ColourTree
 from cython.cimports.pcacodec.core.network import GROUP, ONE, OUTPUT_ONE, Network, all_to_fixed, dot_product, to_fixed
 
 from pcacodec.errors import WeightsError
+from pcacodec.motion.learning import check_weights
 
 CARRY_SCALE = cython.declare(cython.float, 0.25)  # of the carry heads' outputs
 CONSTANT_SLOPE = cython.declare(cython.float, 0.25)  # what CARRY has in place of a slope
 
 
-def network_sizes(reach: int, heads: int) -> tuple[int, int]:
+def network_sizes(reach: int, heads: int, sees_reference: bool = False) -> tuple[int, int]:
     """The numbers of inputs and outputs of a network that sees `reach` neighbours."""
     groups = (heads + 4 * reach + GROUP - 1) // GROUP
-    return NEIGHBOUR_INPUTS * reach + NODE_INPUTS, groups * GROUP
+    return NEIGHBOUR_INPUTS * reach + NODE_INPUTS + (REFERENCE_INPUTS if sees_reference else 0), groups * GROUP
 
 
 @cython.cclass
 class Predictor(Network):
-    def __init__(self, tensors: Mapping, name: str, reach: int, heads: int) -> None:
+    def __init__(self, tensors: Mapping, name: str, reach: int, heads: int, trust_head: int) -> None:
+        """The first layer's size says whether the weights are for predicted frames. They also use `trust_head`."""
         if not 1 <= reach <= MAX_NEIGHBOURS:
             raise WeightsError(f"the weights ask for {reach} neighbours")
-        Network.__init__(self, tensors, name, *network_sizes(reach, heads))
-        self.reach, self.heads = reach, heads
+        inputs, outputs = network_sizes(reach, heads, sees_reference=True)
+        self.sees_reference = tensors[f"{name}.0"].shape[:1] == (inputs + 1,) and trust_head + TRUST_HEADS <= outputs
+        Network.__init__(self, tensors, name, *network_sizes(reach, heads, self.sees_reference))
+        self.reach, self.heads, self.trust_head = reach, heads, trust_head
+
+    def look_at(self, reference: Reference | None) -> None:
+        """Starts a tile, which is predicted if it has a reference."""
+        check_weights(self.sees_reference, reference)
+        self.reference = reference
+        memset(cython.address(self.history), 0, cython.sizeof(self.history))
 
     def start_stage(self, tree: ColourTree, number: cython.int) -> cython.void:
         tree.list_stage(number, self.reach)
@@ -57,6 +69,8 @@ class Predictor(Network):
     ) -> cython.void:
         """Fills `outputs`, the taps and the prediction for the stage's split `n`."""
         describe_split(tree, n, step, self.reach, cython.address(self.history), self.first, taps, prediction)
+        if self.sees_reference:
+            self.reference.describe_split(tree, n, self.reach, prediction, self.first, cython.address(taps.reference))
         self.forward()
         self.apply_filters(taps, prediction)
 
@@ -68,6 +82,15 @@ class Predictor(Network):
         for c in range(3):
             total = dot_product(self.filter_of(c), taps.values[c], TAP_COUNT)  # past the filter's end, taps are zero
             prediction.spatial[c] = total * (prediction.activity[c] / (ONE * FILTER_ONE))
+        if self.sees_reference:
+            old = cython.address(taps.reference)
+            for c in range(3):
+                total = dot_product(self.filter_of(c), old.values[c], TAP_COUNT)
+                self.detail[c] = old.coefficient[c] - total * (old.activity[c] / (ONE * FILTER_ONE))
+                prediction.spatial[c] += self.trust_of(c) * self.detail[c]
+
+    def trust_of(self, c: cython.int) -> cython.float:
+        return cython.cast(cython.float, self.outputs[self.trust_head + (c > 0)] + USUAL_TRUST) / TRUST_ONE
 
     def differentiate_prediction(
         self,
@@ -86,8 +109,19 @@ class Predictor(Network):
         for k in range(TAP_COUNT):
             first_filter[k] = per_tap[0] * taps.values[0][k]
             second_filter[k] = per_tap[1] * taps.values[1][k] + per_tap[2] * taps.values[2][k]
+        if self.sees_reference:
+            old = cython.address(taps.reference)
+            for c in range(3):
+                per_tap[c] = gradients[c] * old.activity[c] * self.trust_of(c) / (ONE * FILTER_ONE // OUTPUT_ONE)
+            for k in range(TAP_COUNT):
+                first_filter[k] -= per_tap[0] * old.values[0][k]
+                second_filter[k] -= per_tap[1] * old.values[1][k] + per_tap[2] * old.values[2][k]
         all_to_fixed(first_filter, self.gradient + self.heads, TAP_COUNT)
         all_to_fixed(second_filter, self.gradient + self.heads + 2 * self.reach, TAP_COUNT)
+        if self.sees_reference:
+            of_others: cython.float = gradients[1] * self.detail[1] + gradients[2] * self.detail[2]
+            self.gradient[self.trust_head] = to_fixed(gradients[0] * self.detail[0] / (TRUST_ONE // OUTPUT_ONE))
+            self.gradient[self.trust_head + 1] = to_fixed(of_others / (TRUST_ONE // OUTPUT_ONE))
         for c in range(3):
             for earlier in range(c):
                 pair = earlier + c - 1

@@ -105,9 +105,13 @@ class ColourTree:
             count += node > 0
         found.count = count
 
+    def is_complete(self) -> bool:
+        """Whether the level's children are single points."""
+        return self.size + self.splits == self.points
+
     def descend(self, lowest_bit: int | None = None) -> bool:
         """Moves on from a coded level, unless its children are single points, or it splits along `lowest_bit`."""
-        if self.size + self.splits == self.points or (lowest_bit is not None and self.bit <= lowest_bit):
+        if self.is_complete() or (lowest_bit is not None and self.bit <= lowest_bit):
             return False
         with cython.nogil:
             self.number_children()

@@ -14,6 +14,7 @@ from pcacodec.colour.sparsepcac.sites import Sites
 from pcacodec.colour.sparsepcac.transform import LAMBDAS, Geometry, to_rgb, to_yuv
 from pcacodec.core.weights import Weights
 from pcacodec.errors import OptionError, StreamError
+from pcacodec.motion.history import History
 
 # A tile is coded in parts of about this much, which bounds the memory. The numbers are part of the stream format.
 PART_VOXELS = 2**18
@@ -31,7 +32,9 @@ class SparsePCAC:
         self.prior = network.prior.make_exact()
 
     @torch.inference_mode()
-    def encode(self, keys: np.ndarray, rgb: np.ndarray, rate: float) -> tuple[list[bytes], np.ndarray]:
+    def encode(
+        self, keys: np.ndarray, rgb: np.ndarray, rate: float, history: History | None = None
+    ) -> tuple[list[bytes], np.ndarray]:
         if rate not in RATES:
             raise OptionError(f"sparsepcac has the whole rates 1 to {RATES[-1]}, and no `rate` {rate:g}")
         voxels, starts, counts = np.unique(keys, return_index=True, return_counts=True)
@@ -45,7 +48,7 @@ class SparsePCAC:
         return [hyper, main + check.to_bytes(4, "little")], decoded.repeat(counts, 0)
 
     @torch.inference_mode()
-    def decode(self, keys: np.ndarray, streams: list[bytes], rate: float) -> np.ndarray:
+    def decode(self, keys: np.ndarray, streams: list[bytes], rate: float, history: History | None = None) -> np.ndarray:
         if rate not in RATES or len(streams) != 2:
             raise StreamError(f"the stream is damaged: sparsepcac never writes {len(streams)} parts at rate {rate:g}")
         voxels, counts = np.unique(keys, return_counts=True)

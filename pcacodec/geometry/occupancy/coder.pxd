@@ -2,6 +2,7 @@ from pcacodec.core.bits cimport Bits
 from pcacodec.core.neighbours cimport SLOTS
 from pcacodec.core.network cimport Layer, Network
 from pcacodec.geometry.occupancy.octree cimport OctreeLevel
+from pcacodec.geometry.occupancy.reference cimport Reference
 
 
 # The network's inputs, by their first row. Those that mark a case are one if it holds, and inactive otherwise.
@@ -20,7 +21,7 @@ cdef enum:
     # A quarter of the mean number of children: of the level above, and of the nodes coded lately.
     CHILDREN_ABOVE = HEIGHT_AND_PLACE + 4 * 8
     CHILDREN_LATELY = CHILDREN_ABOVE + 1
-    INPUT_COUNT = CHILDREN_LATELY + 1
+    INPUT_COUNT = CHILDREN_LATELY + 1  # of a still frame. reference.pxd lists what a predicted one has besides.
 
 # The outputs are the logits of an occupancy byte's bits, from the lowest. A bit's output is numbered by its prefix: a
 # one followed by the bits before it.
@@ -48,6 +49,8 @@ cdef class OccupancyCoder(Network):
     cdef float ring_below  # the ring is looked at if fewer of the slots than this are filled
     cdef float sparse_share  # of the sparse nodes, that are learnt from
     cdef int children_lately
+    cdef bint sees_reference
+    cdef Reference reference
     cdef Plane[3][PLANE_COUNT] planes
     cdef OccupancySample sample
 

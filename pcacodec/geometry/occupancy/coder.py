@@ -1,5 +1,5 @@
 # cython: language_level=3, infer_types=True
-# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type, union-attr"
 # ruff: noqa: F821
 """Codes an octree's occupancy bytes from the root down, with a network that learns the cloud as it goes.
 
@@ -15,6 +15,7 @@ from cython.cimports.pcacodec.core.bits import Bits, chance
 from cython.cimports.pcacodec.core.neighbours import SLOTS
 from cython.cimports.pcacodec.core.network import GROUP, ONE, TO_LOGIT, Layer, Network
 from cython.cimports.pcacodec.geometry.occupancy.octree import OctreeLevel
+from cython.cimports.pcacodec.geometry.occupancy.reference import REFERENCE_INPUTS, Reference
 
 from pcacodec.core import tables
 from pcacodec.core.morton import MAX_DEPTH
@@ -22,6 +23,7 @@ from pcacodec.core.neighbours import CORNERS, OFFSETS
 from pcacodec.core.weights import read_settings
 from pcacodec.errors import StreamError
 from pcacodec.geometry.occupancy.octree import occupancy_bytes
+from pcacodec.motion.learning import check_weights
 
 INPUTS, OUTPUTS = INPUT_COUNT, OUTPUT_COUNT
 DEPTH_BITS = 5
@@ -44,13 +46,17 @@ class OccupancyCoder(Network):
     """Encodes or decodes one tile."""
 
     def __init__(self, tensors: Mapping) -> None:
-        Network.__init__(self, tensors, "occupancy", INPUTS, OUTPUTS)
+        """The first layer's size says whether the weights are for predicted frames."""
+        self.sees_reference = tensors["occupancy.0"].shape[:1] == (INPUTS + REFERENCE_INPUTS + 1,)
+        Network.__init__(self, tensors, "occupancy", INPUTS + (REFERENCE_INPUTS if self.sees_reference else 0), OUTPUTS)
         self.full_error, self.ring_below, self.sparse_share = read_settings(tensors, "occupancy", 3)[:3]
         for row in range(RING):
             self.first.values[row] = ONE
 
-    def code(self, bits: Bits, keys: np.ndarray | None, count: int) -> np.ndarray:
+    def code(self, bits: Bits, keys: np.ndarray | None, count: int, reference: Reference | None = None) -> np.ndarray:
         """Writes distinct rising keys, or reads `count` of them if `keys` is None. Returns the keys that were coded."""
+        check_weights(self.sees_reference, reference)
+        self.reference = reference
         true_bytes = [] if keys is None else occupancy_bytes(keys)
         depth = bits.code_plain(len(true_bytes), DEPTH_BITS)
         if depth > MAX_DEPTH:
@@ -61,6 +67,8 @@ class OccupancyCoder(Network):
         height: cython.int
         for height in range(depth - 1, -1, -1):
             truth: cython.uchar[::1] = np.zeros(level.size, np.uint8) if keys is None else true_bytes[height]
+            if reference is not None:
+                reference.start_level(level, height)
             with cython.nogil:
                 children = self.code_level(bits, above, level, height, cython.address(truth[0]))
             if keys is None and children > count:
@@ -93,6 +101,8 @@ class OccupancyCoder(Network):
             add_input(self.first, CHILDREN_ABOVE, children_above)
             add_input(self.first, CHILDREN_LATELY, self.children_lately)
             list_planes(self.first, planes)
+            if self.sees_reference:
+                self.reference.describe(level, node, self.first, INPUT_COUNT)
 
             self.forward_to_last_layer()
             error = self.code_byte(bits, truth[node - 1])
@@ -100,6 +110,8 @@ class OccupancyCoder(Network):
             children += BIT_COUNTS[occupancy]
             self.children_lately += (BIT_COUNTS[occupancy] * (ONE // 4) - self.children_lately) >> 4
             update_planes(planes, occupancy)
+            if self.sees_reference:
+                self.reference.note(node, occupancy)
             self.adapt(error, neighbours)
         return children
 

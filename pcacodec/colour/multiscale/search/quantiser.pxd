@@ -6,9 +6,12 @@ from pcacodec.colour.multiscale.tree cimport ColourTree
 cdef class LossyEncoder(LossyCoder):
     cdef long long[:, ::1] colour_sums
     cdef TrellisSearch trellis
+    # Of a predicted frame, in nats: what its indices have cost, and the error that the present level has saved.
+    cdef double spent, level_gain
 
     cdef void predict_split(self, ColourTree tree, int n) noexcept nogil
     cdef void choose_indices(self, int count, int c) noexcept nogil
+    cdef void code_stage(self, ColourTree tree) noexcept nogil
 
 
 # Private to quantiser.py.

@@ -18,6 +18,7 @@ from cython.cimports.pcacodec.colour.multiscale.lossy import (
     question_logit,
     sign_logit,
 )
+from cython.cimports.pcacodec.colour.multiscale.reference import Reference
 from cython.cimports.pcacodec.colour.multiscale.search.trellis import Candidates, TrellisSearch
 from cython.cimports.pcacodec.colour.multiscale.tree import ColourTree, prefetch_sums
 from cython.cimports.pcacodec.core.bits import Bits
@@ -28,6 +29,9 @@ from pcacodec.colour.multiscale.tree import running_sums
 COLOUR_ONE = cython.declare(cython.int, 4096)  # true colours are summed as integers, in this many parts of a level
 DEAD_ZONE = cython.declare(cython.double, 0.45)  # steps. A quiet coefficient nearer than this is not worth pricing.
 MAX_MAGNITUDE = cython.declare(cython.float, 2 ** (MAX_QUESTIONS - 2))
+# A predicted frame ends after a level that gains less than these nats and this share of all that it has spent.
+LEAST_GAIN, LEAST_GAIN_SHARE = 2, 0.04
+NATS_PER_INDEX = cython.declare(cython.float, 4.5)  # about, for one that is not zero
 NATS_PER_BIT = cython.declare(cython.double, 0.69)
 
 # The nats that a zero costs, for logits from -12 to 12 nats in 32nds of a nat.
@@ -45,11 +49,31 @@ class LossyEncoder(LossyCoder):
         LossyCoder.__init__(self, tensors)
         self.trellis = TrellisSearch(self)
 
-    def encode(self, bits: Bits, keys: np.ndarray, step: float, yuv: np.ndarray) -> ColourTree:
+    def encode(
+        self, bits: Bits, keys: np.ndarray, step: float, yuv: np.ndarray, reference: Reference | None = None
+    ) -> ColourTree:
         """Writes (n, 3) float32 colours. The children of the tree that it returns are what they decode to."""
         self.colour_sums = running_sums((yuv * COLOUR_ONE).astype(np.int32))
         mean = np.asarray(self.colour_sums[len(keys)]) / COLOUR_ONE / len(keys)
-        return code_lossy(self, bits, keys, step, mean)
+        return code_lossy(self, bits, keys, step, mean, reference=reference)
+
+    def wants_next_level(self) -> bool:
+        """From level to level the gain falls, and the time doubles."""
+        gain, self.level_gain = self.level_gain, 0
+        return gain > LEAST_GAIN + LEAST_GAIN_SHARE * self.spent
+
+    def code_stage(self, tree: ColourTree) -> cython.void:
+        """In a predicted frame it also notes what the stage gains over a copy of the reference's splits."""
+        LossyCoder.code_stage(self, tree)
+        if not self.sees_reference:
+            return
+        for n in range(tree.stage_size):
+            split, old = self.splits + n, self.reference.nodes + tree.stage_nodes[n]
+            for c in range(3):
+                error: cython.float = split.target[c] - split.predicted[c] - split.residual[c]
+                error_of_copy: cython.float = split.target[c] - old.difference[c] * split.prediction.gain
+                self.spent += NATS_PER_INDEX * (split.index[c] != 0)
+                self.level_gain += (error_of_copy * error_of_copy - error * error) / self.rd_lambda
 
     def predict_split(self, tree: ColourTree, n: cython.int) -> cython.void:
         """Also finds the split's true coefficients."""

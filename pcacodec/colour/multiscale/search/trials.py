@@ -12,6 +12,7 @@ import cython
 import numpy as np
 from cython.cimports.pcacodec.colour.multiscale.lossy import condition_channel
 from cython.cimports.pcacodec.colour.multiscale.predictor import FILTER_ONE
+from cython.cimports.pcacodec.colour.multiscale.reference import Reference
 from cython.cimports.pcacodec.colour.multiscale.search.quantiser import LossyEncoder
 from cython.cimports.pcacodec.colour.multiscale.tree import ColourTree
 from cython.cimports.pcacodec.core.bits import Bits
@@ -20,21 +21,23 @@ from pcacodec.colour.multiscale.lossy import SETTINGS
 from pcacodec.core.weights import read_settings
 
 
-def colours_to_aim_at(tensors: Mapping, keys: np.ndarray, step: float, yuv: np.ndarray) -> np.ndarray:
+def colours_to_aim_at(
+    tensors: Mapping, keys: np.ndarray, step: float, yuv: np.ndarray, reference: Reference | None
+) -> np.ndarray:
     """The colours to encode in place of the true ones. The weights list the share of its move that each trial takes."""
     aim = yuv
     for share in read_settings(tensors, "split", SETTINGS)[SETTINGS:]:
-        moves = TrialEncoder(tensors).moves(keys, step, aim)
+        moves = TrialEncoder(tensors).moves(keys, step, aim, reference)
         aim = aim + share * (yuv + moves - aim).astype(np.float32)
     return aim
 
 
 @cython.cclass
 class TrialEncoder(LossyEncoder):
-    def moves(self, keys: np.ndarray, step: float, yuv: np.ndarray) -> np.ndarray:
+    def moves(self, keys: np.ndarray, step: float, yuv: np.ndarray, reference: Reference | None) -> np.ndarray:
         """Encodes `yuv`, and returns how far from its true colour each point should be aimed."""
         self.move_steps = np.zeros((len(keys) + 1, 3))
-        self.encode(Bits(), keys, step, yuv)
+        self.encode(Bits(), keys, step, yuv, reference)
         return np.cumsum(self.move_steps[: len(keys)], axis=0)
 
     def predict_split(self, tree: ColourTree, n: cython.int) -> cython.void:

@@ -1,0 +1,197 @@
+# cython: language_level=3, infer_types=True
+# mypy: disable-error-code="valid-type, name-defined, attr-defined, has-type"
+# ruff: noqa: F821
+"""The reference of a predicted frame: the colours of the frame before, moved onto this frame's points.
+
+It goes through the same tree as the colours that are coded, so each node has a mean and a split in it too.
+reference.pxd lists what the network sees of them.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.math import sqrtf
+from cython.cimports.libc.string import memset
+from cython.cimports.pcacodec.colour.multiscale.inputs import (
+    CLOSENESS,
+    NEIGHBOUR_INPUTS,
+    NODE_INPUTS,
+    OFFSET_ALONG_SPLIT,
+    SPAN_LENGTH,
+    Prediction,
+    ReferenceTaps,
+    rough_log2,
+)
+from cython.cimports.pcacodec.colour.multiscale.tree import ColourTree
+from cython.cimports.pcacodec.core.network import ONE, Layer, all_to_fixed
+
+from pcacodec.core.tables import aligned_empty
+
+INPUTS = REFERENCE_INPUTS
+SUM_ONE = cython.declare(cython.float, 256)  # colours and coverage are summed as integers, in this many parts
+LEAST_ENERGY = cython.declare(cython.float, 4e-4)  # squared steps
+LOG_SCALE = cython.declare(cython.float, 0.17)
+LOG_SHIFT = cython.declare(cython.float, 0.7)
+LEAST_ACTIVITY = cython.declare(cython.float, 0.002)  # steps
+LEAST_SPREAD = cython.declare(cython.float, 0.1)  # of the neighbours along the split
+
+
+@cython.cclass
+class Reference:
+    def __init__(self, weighted: cython.float[:, ::1], step_ratio: float) -> None:
+        """`weighted` has each point's three channels times their weight, and that weight, which is its coverage."""
+        self.step_ratio = step_ratio
+        self.sums = np.empty((weighted.shape[0] + 1, 4), np.int64)
+        self.sums[0, :] = 0
+        with cython.nogil:
+            for point in range(weighted.shape[0]):
+                scale: cython.float = SUM_ONE / weighted[point, 3]
+                for c in range(4):
+                    value: cython.float = weighted[point, c] * (scale if c < 3 else SUM_ONE)
+                    self.sums[point + 1, c] = self.sums[point, c] + cython.cast(cython.int, value + 0.5)
+        memory: cython.uchar[::1] = aligned_empty((weighted.shape[0] + 1) * cython.sizeof(ReferenceNode))
+        self.node_memory, self.nodes = memory, cython.cast(cython.pointer(ReferenceNode), cython.address(memory[0]))
+
+    def follow(self, tree: ColourTree) -> None:
+        """Measures the nodes of the tree's present level."""
+        with cython.nogil:
+            for index in range(1, tree.size + 1):
+                node, extent = self.nodes + index, tree.extents + index
+                start, middle, end = extent.start, extent.middle, extent[1].start
+                splits: cython.double = (middle > start) & (middle < end)
+                per_lower: cython.double = splits / (max(middle - start, 1) * cython.cast(cython.double, SUM_ONE))
+                per_upper: cython.double = splits / (max(end - middle, 1) * cython.cast(cython.double, SUM_ONE))
+                per_point: cython.double = 1 / ((end - start) * cython.cast(cython.double, SUM_ONE))
+                for c in range(3):
+                    lower_sum = self.sums[middle, c] - self.sums[start, c]
+                    upper_sum = self.sums[end, c] - self.sums[middle, c]
+                    node.mean[c] = (lower_sum + upper_sum) * per_point
+                    node.difference[c] = upper_sum * per_upper - lower_sum * per_lower
+                node.coverage = (self.sums[end, 3] - self.sums[start, 3]) * per_point
+
+    def fill_in(self, tree: ColourTree) -> np.ndarray:
+        """The points' colours if no further level is coded: the reference's, moved to the means of the children."""
+        colours: cython.float[:, ::1] = np.empty((tree.points, 3), np.float32)
+        means: cython.float[:, ::1] = tree.child_means()
+        shift = cython.declare(cython.float[3])
+        per_one: cython.float = 1 / SUM_ONE
+        child: cython.Py_ssize_t = 0
+        with cython.nogil:
+            for index in range(1, tree.size + 1):
+                extent = tree.extents + index
+                for upper in range(2):
+                    start = extent.middle if upper else extent.start
+                    end = extent[1].start if upper else extent.middle
+                    if start == end:
+                        continue
+                    per_point: cython.double = 1 / ((end - start) * cython.cast(cython.double, SUM_ONE))
+                    for c in range(3):
+                        shift[c] = means[child, c] - (self.sums[end, c] - self.sums[start, c]) * per_point
+                    for point in range(start, end):
+                        for c in range(3):
+                            colours[point, c] = (self.sums[point + 1, c] - self.sums[point, c]) * per_one + shift[c]
+                    child += 1
+        return np.asarray(colours)
+
+    def describe_split(
+        self,
+        tree: ColourTree,
+        n: cython.int,
+        reach: cython.int,
+        prediction: cython.pointer(Prediction),
+        layer: cython.pointer(Layer),
+        taps: cython.pointer(ReferenceTaps),
+    ) -> cython.void:
+        """Adds to the inputs of the stage's split `n`, after those of inputs.py, and fills the reference's taps."""
+        inputs = cython.declare(cython.float[REFERENCE_INPUTS])
+        mean_energy = cython.declare(cython.float[3])
+        difference_energy = cython.declare(cython.float[3])
+        memset(inputs, 0, cython.sizeof(inputs))
+        for c in range(3):
+            mean_energy[c] = difference_energy[c] = 0
+        node, old_node = tree.nodes + tree.stage_nodes[n], self.nodes + tree.stage_nodes[n]
+        neighbours = tree.stage_neighbours + n
+        slope: cython.float = 0
+        old_slope: cython.float = 0
+        spread: cython.float = LEAST_SPREAD
+        per_one: cython.float = 1.0 / ONE
+        coded: cython.int = 0
+        for k in range(neighbours.count):
+            other, old = tree.nodes + neighbours.nodes[k], self.nodes + neighbours.nodes[k]
+            is_coded: cython.float = other.is_coded
+            coded += other.is_coded
+            for c in range(3):
+                mean, old_mean = other.mean[c] - node.mean[c], old.mean[c] - old_node.mean[c]
+                difference, old_difference = other.difference[c], old.difference[c] * is_coded
+                inputs[MEAN_MISMATCH + c] += (mean - old_mean) * (mean - old_mean)
+                inputs[DIFFERENCE_MISMATCH + c] += (difference - old_difference) * (difference - old_difference)
+                mean_energy[c] += old_mean * old_mean
+                difference_energy[c] += old_difference * old_difference
+            mean, old_mean = other.mean[0] - node.mean[0], old.mean[0] - old_node.mean[0]
+            inputs[MEAN_AGREEMENT] += mean * old_mean
+            inputs[DIFFERENCE_AGREEMENT] += other.difference[0] * old.difference[0]
+            values = layer.values + NEIGHBOUR_INPUTS * neighbours.ranks[k]
+            along: cython.float = values[OFFSET_ALONG_SPLIT] * per_one
+            lever: cython.float = along * (values[CLOSENESS] * per_one)
+            slope += mean * lever
+            old_slope += old_mean * lever
+            spread += along * lever
+
+        gain = prediction.gain
+        per_neighbour: cython.float = gain * gain / max(neighbours.count, 1)
+        per_coded: cython.float = gain * gain / max(coded, 1)
+        for c in range(3):
+            taps.coefficient[c] = old_node.difference[c] * gain
+            inputs[MEAN_MISMATCH + c] *= per_neighbour
+            inputs[DIFFERENCE_MISMATCH + c] *= per_coded
+            inputs[SPLIT_ENERGY + c] = taps.coefficient[c] * taps.coefficient[c]
+            inputs[TAP_ENERGY + c] = (mean_energy[c] + difference_energy[c]) * per_neighbour
+            taps.activity[c] = sqrtf(inputs[TAP_ENERGY + c]) + LEAST_ACTIVITY
+        first_row = NEIGHBOUR_INPUTS * reach
+        to_coefficient: cython.float = layer.values[first_row + SPAN_LENGTH] * per_one * gain / spread
+        slope, old_slope, own = slope * to_coefficient, old_slope * to_coefficient, taps.coefficient[0]
+        shift: cython.float = (node.mean[0] - old_node.mean[0]) * gain
+        inputs[SPLIT_DETAIL] = (own - old_slope) * (own - old_slope)
+        inputs[SLOPE_MISMATCH] = (slope - old_slope) * (slope - old_slope)
+        inputs[OWN_MISMATCH] = shift * shift
+        for k in range(REFERENCE_LOGARITHMS):
+            inputs[k] = rough_log2(inputs[k] + LEAST_ENERGY) * LOG_SCALE + LOG_SHIFT
+        inputs[MEAN_AGREEMENT] = agreement(inputs[MEAN_AGREEMENT] * per_neighbour, mean_energy[0] * per_neighbour)
+        inputs[DIFFERENCE_AGREEMENT] = agreement(
+            inputs[DIFFERENCE_AGREEMENT] * per_coded, difference_energy[0] * per_coded
+        )
+        inputs[SLOPE_AGREEMENT] = agreement(slope * own, own * own)
+        inputs[COVERAGE] = old_node.coverage + old_node.coverage - 1
+        inputs[STEP_RATIO] = rough_log2(self.step_ratio)
+
+        first_row += NODE_INPUTS
+        all_to_fixed(inputs, layer.values + first_row, REFERENCE_INPUTS)
+        for k in range(REFERENCE_INPUTS):
+            layer.rows[layer.active + k] = first_row + k
+        layer.active += REFERENCE_INPUTS
+        self.list_taps(tree, n, reach, gain, taps)
+
+    def list_taps(
+        self,
+        tree: ColourTree,
+        n: cython.int,
+        reach: cython.int,
+        gain: cython.float,
+        taps: cython.pointer(ReferenceTaps),
+    ) -> cython.void:
+        """The reference has all its splits, but a filter weighs only those that are coded."""
+        scale = cython.declare(cython.float[3])
+        node, neighbours = self.nodes + tree.stage_nodes[n], tree.stage_neighbours + n
+        memset(taps.values, 0, cython.sizeof(taps.values))
+        for c in range(3):
+            scale[c] = gain * ONE / taps.activity[c]
+        for k in range(neighbours.count):
+            other, rank = self.nodes + neighbours.nodes[k], neighbours.ranks[k]
+            is_coded: cython.float = tree.nodes[neighbours.nodes[k]].is_coded
+            for c in range(3):
+                taps.values[c][rank] = cython.cast(cython.int, (other.mean[c] - node.mean[c]) * scale[c])
+                taps.values[c][reach + rank] = cython.cast(cython.int, other.difference[c] * is_coded * scale[c])
+
+
+def agreement(product: cython.float, energy: cython.float) -> cython.float:
+    """The regression of the present frame on the reference, less one, within -1 and 1. It is zero if both are flat."""
+    return min(max((product - energy) / (energy + LEAST_ENERGY), -1), 1)

@@ -1,0 +1,82 @@
+"""What a coder keeps from one frame of a sequence for the next."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pcacodec.core.morton import MAX_DEPTH, to_cells, to_keys
+from pcacodec.core.sorting import sort_keys
+from pcacodec.motion.learning import Learnt
+
+if TYPE_CHECKING:
+    from pcacodec.motion.pyramid import Pyramid
+
+# Of the rate: what a key frame gains, and what frames lose as the end of their group nears and fewer lean on them.
+KEY_FRAME_GAIN = 0.4
+LAST_FRAME_LOSS = 0.3
+LEANING_FRAMES = 6  # an error has faded after about this many
+
+
+class Past(NamedTuple):
+    """A decoded tile."""
+
+    pyramid: "Pyramid"
+    learnt: Learnt
+    colours: np.ndarray | None = None  # of the points, as the colour model sees them
+    step: float = 0  # about the quantiser's step that would leave them as they are
+
+
+class History:
+    """Leads one coder of one tile from a frame to the next. A new one starts a group.
+
+    The coder reads `past()` and sets `after`. Nothing that came before is changed, so a frame can be coded again.
+    """
+
+    def __init__(self) -> None:
+        self.origin: tuple[int, ...] = (0, 0, 0)  # the cell, on a grid that all frames share, that has key 0
+        self.before: Past | None = None
+        self.after: Past | None = None
+        self._origin_before: tuple[int, ...] = self.origin
+
+    def next(self) -> "History":
+        """For the next frame. If the coder has not seen this one, that is predicted from the one before."""
+        history = self.again()
+        if self.after is not None:
+            history.before, history._origin_before = self.after, self.origin
+        return history
+
+    def again(self) -> "History":
+        """For coding the same frame once more."""
+        history = History()
+        history.origin, history.before, history._origin_before = self.origin, self.before, self._origin_before
+        return history
+
+    @staticmethod
+    def pyramid_of(keys: np.ndarray) -> "Pyramid":
+        """Imports the kernels of motion only now, since a still needs none of them."""
+        from pcacodec.motion.pyramid import Pyramid
+
+        return Pyramid(keys)
+
+    def past(self) -> Past | None:
+        """The frame before, on the present frame's grid, if any of it lies there."""
+        shift = [old - new for old, new in zip(self._origin_before, self.origin, strict=True)]
+        if self.before is None or not any(shift):
+            return self.before
+        if max(map(abs, shift)) >= 2**MAX_DEPTH:
+            return None
+        cells = to_cells(self.before.pyramid.point_keys) + np.array(shift, np.int32)
+        inside = np.flatnonzero((cells >> MAX_DEPTH == 0).all(axis=1))
+        if not len(inside):
+            return None
+        keys, rows = sort_keys(to_keys(cells[inside]))
+        colours = None if self.before.colours is None else self.before.colours[inside[rows]]
+        return self.before._replace(pyramid=self.pyramid_of(keys), colours=colours)
+
+
+def rate_offset(position: int, length: int) -> float:
+    """What to add to the rate for a frame of a group. Errors live on in later frames, so early ones get finer steps."""
+    following = min(length - 1 - position, LEANING_FRAMES)
+    if position == 0:
+        return KEY_FRAME_GAIN if following else 0
+    return -LAST_FRAME_LOSS * (1 - following / LEANING_FRAMES) ** 2

@@ -1,0 +1,84 @@
+"""The networks for predicted frames. Each starts from the one for still frames, and is trained on clips."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pcacodec.colour.multiscale import reference as colour_reference
+from pcacodec.colour.multiscale.frame import Frame
+from pcacodec.colour.multiscale.lossless import EXACT_STEP
+from pcacodec.colour.multiscale.payload import as_predicted, code_lossless, step_at
+from pcacodec.colour.multiscale.search.quantiser import LossyEncoder
+from pcacodec.colour.yuv import to_yuv
+from pcacodec.core.bits import Bits
+from pcacodec.core.weights import load_weights
+from pcacodec.geometry.occupancy import reference as occupancy_reference
+from pcacodec.motion.history import History
+from pcacodec.motion.learning import InterWeights, Learnt
+from pcacodec.motion.pyramid import Pyramid
+from pcacodec.training.clips import frames_of
+from pcacodec.training.synthesis import recolour
+from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors
+
+
+def inter_recipe(still: NetworkRecipe, file: str, rounds: int) -> NetworkRecipe:
+    """The recipe for predicted frames that goes with `still`, whose weights are in the shipped `file`."""
+    run, more_inputs = {
+        "split": (partial(_run_lossy, file), colour_reference.INPUTS),
+        "exact": (partial(_run_lossless, file), colour_reference.INPUTS),
+        "occupancy": (partial(_run_occupancy, file), occupancy_reference.INPUTS),
+    }[still.name]
+    sizes = (still.sizes[0] + more_inputs, *still.sizes[1:])
+    return replace(still, run=run, sizes=sizes, rounds=rounds, rate=still.rate / 2, start=file)
+
+
+class _Unlearnt(InterWeights):
+    """Stands in for the file that is being made. The recording network has the weights."""
+
+    def code(self, bits: Bits, learnt: Learnt) -> Learnt:
+        return learnt
+
+
+# Each run returns about the bytes of its predicted frames, as those in recipes.py do.
+
+
+def _run_lossy(file: str, network: Any, _: Tensors, clip: Cloud, rng: np.random.Generator) -> float:
+    still, history, size = Learnt.nothing("split", load_weights(file)), History(), 0
+    rate = rng.uniform(2, 6.5) if rng.random() < 0.93 else rng.uniform(6.5, 9)
+    for number, (keys, rgb) in enumerate(frames_of((clip[0], recolour(rng, clip[1])))):
+        step = step_at(rate + (rng.uniform(0, 1.5) if number == 0 else rng.uniform(-0.3, 0.3)))
+        bits, yuv = Bits(), to_yuv(rgb)
+        frame = _open_frame(bits, still, keys, step, history, yuv)
+        coder = LossyEncoder(still.tensors) if frame.reference is None else network
+        frame.keep(coder, coder.encode(bits, keys, step, yuv, frame.reference).child_means())
+        history, size = history.next(), size + (len(bits.finish()) if coder is network else 0)
+    return (size + 100) ** 0.85
+
+
+def _run_lossless(file: str, network: Any, _: Tensors, clip: Cloud, rng: np.random.Generator) -> float:
+    frames, still, history, bits = frames_of(clip), Learnt.nothing("exact", load_weights(file)), History(), Bits()
+    first = rng.integers(max(len(frames) - 1, 1))
+    for keys, rgb in frames[first : first + 2]:
+        values = rgb.astype(np.int32)
+        frame = _open_frame(bits, still, keys, EXACT_STEP, history, as_predicted(values))
+        if frame.reference is not None:
+            code_lossless(network, bits, keys, values, reference=frame.reference)
+        frame.keep(network, as_predicted(values))
+        history = history.next()
+    return len(bits.finish()) + 1000
+
+
+def _run_occupancy(_file: str, network: Any, _: Tensors, clip: Cloud, rng: np.random.Generator) -> float:
+    frames, bits = frames_of(clip), Bits()
+    first = rng.integers(len(frames))
+    before, keys = frames[first - 1 if first else min(1, len(frames) - 1)][0], frames[first][0]
+    network.code(bits, keys, len(keys), occupancy_reference.Reference(Pyramid(before)))
+    return len(bits.finish()) + 300
+
+
+def _open_frame(bits: Bits, still: Learnt, keys: np.ndarray, step: float, history: History, truth: np.ndarray) -> Frame:
+    frame = Frame(still, keys, step, history)
+    frame.code_motion(bits, _Unlearnt("", None), truth)
+    return frame
