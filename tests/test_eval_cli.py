@@ -165,3 +165,27 @@ def test_a_sweep_takes_the_encoders_options_and_then_counts_whole_streams(ball):
     (delta,) = strict_json(run(*sweep, "--anchor", "twice.csv", "--json"))["deltas"]
     assert delta["bd_rate_y"] == pytest.approx(-50)
     assert "counts colour" in refusal("eval", "ref/ball.ply", "--anchor", "twice.csv")
+
+
+def test_a_visual_sweep_has_a_curve_for_each_cell(ball):
+    pcacodec.write("bare.ply", pcacodec.PointCloud.from_arrays(ball.xyz))
+    rows = strict_json(run("eval", "bare.ply", "--cell", 4, "--cell", 2, "--rate", 3, "--json"))["rows"]
+    for row, cell in zip(rows, (4, 2), strict=True):
+        data = pcacodec.encode("bare.ply", cell=cell, rate=3)
+        expected = f"multiscale cell={cell}", len(data), pcacodec.evaluate("bare.ply", data).psnr_d1
+        assert (row["codec"], row["bytes"], row["psnr_d1"]) == expected
+
+
+@posix_only
+def test_the_benchmark_of_visual_and_video_measures_real_streams(ball):
+    pcacodec.write("back/next.ply", ball)
+    sections = [word for name in ("visual", "video", "video-visual") for word in ("-s", name)]
+    done = run("benchmark", "ref", *sections, "--preset", "default", "--sequence", "back", "--plots", ".")
+    _, by_rate, by_cell, _, exact_video, _, visual_video = tables(done)
+    assert by_rate[2][3] == f"{len(pcacodec.encode(ball, visual=True, rate=3)):,}"
+    assert by_cell[1][3] == f"{pcacodec.info(pcacodec.encode(ball, cell=3)).bytes.geometry:,}"
+    exact = pcacodec.encode_sequence("back", "exact.pcac", fps=30, rate=1).info
+    visual = pcacodec.encode_sequence("back", "visual.pcac", fps=30, rate=1, visual=True).info
+    assert (exact_video[0][2], visual_video[0][2]) == (f"{exact.bytes.colour:,}", f"{visual.size:,}")
+    assert Path("rd-visual.png").exists()
+    assert "needs --native DIR and --draco" in refusal("benchmark", "ref", "-s", "draco")

@@ -9,12 +9,13 @@ from pcacodec.cloud import ChunkedCloud, PointCloud
 from pcacodec.evaluation.benchmark.bench import Bench, in_8_bits, run
 from pcacodec.evaluation.layout import Layout
 from pcacodec.evaluation.metrics import Errors, evaluate
-from pcacodec.evaluation.sweep import RATES
+from pcacodec.evaluation.sweep import RATES, Sweep
 from pcacodec.evaluation.tables import figure, markdown
 
 POSITION_BITS, NORMAL_BITS = 11, 8  # Draco's defaults
 NORMAL_NAMES = ("nx", "ny", "nz")  # the only ones that Draco knows
 LEAST_PSNR_Y = 38
+FRACTIONS = (0.5, 0.25, 0.125)  # the steps of a bisection between two whole rates
 HEAD = ["file", "setting", "bytes", "over Draco's", "Y dB", "D1 dB", "normals, mean deg", "RMS deg", "as good"]
 NOTE = f"""\
 Draco keeps {POSITION_BITS}-bit positions, {NORMAL_BITS}-bit normals and exact colour. A setting is as good if it has \
@@ -31,12 +32,12 @@ def draco(bench: Bench) -> Iterator[str]:
         cloud = _readable_by_draco(cloud)
         their_bytes, theirs = _through_draco(bench, cloud)
         rows.append([path.name, "Draco", *_cells(their_bytes, their_bytes, theirs), "-"])
-        sweep = bench.sweep(str(path), cloud, RATES, visual=True)
-        settings = {f"--rate {point.trip.rate}": point for point in sweep.rate_points}
-        settings[f"--psnr {LEAST_PSNR_Y}"] = sweep.measure(psnr=LEAST_PSNR_Y)
-        for setting, point in settings.items():
+        sweep = bench.sweep(path.name, cloud, RATES, visual=True)
+        _find_lowest_good_rate(sweep, theirs)
+        for point in sorted(sweep.rate_points, key=lambda point: point.trip.bytes):
+            cells = _cells(point.trip.bytes, their_bytes, point.errors)
             verdict = "yes" if _is_as_good(point.errors, theirs) else "no"
-            rows.append([path.name, setting, *_cells(point.trip.bytes, their_bytes, point.errors), verdict])
+            rows.append([path.name, f"--rate {point.trip.rate:g}", *cells, verdict])
     yield markdown(HEAD, rows, labels=2, notes=1)
     yield NOTE
 
@@ -55,6 +56,17 @@ def _through_draco(bench: Bench, cloud: PointCloud) -> tuple[int, Errors]:
     run([encoder, "-point_cloud", "-qp", POSITION_BITS, "-qn", NORMAL_BITS, "-i", source, "-o", stream])
     run([decoder, "-i", stream, "-o", back])
     return stream.stat().st_size, evaluate(cloud, back)
+
+
+def _find_lowest_good_rate(sweep: Sweep, theirs: Errors) -> None:
+    """Adds points to a sweep of the whole rates, below the first that is as good as Draco."""
+    good = [rate for rate, point in zip(RATES, sweep.rate_points, strict=True) if _is_as_good(point.errors, theirs)]
+    if not good or good[0] == RATES[0]:
+        return
+    lowest: float = good[0]
+    for fraction in FRACTIONS:
+        if _is_as_good(sweep.measure(lowest - fraction).errors, theirs):
+            lowest -= fraction
 
 
 def _cells(size: int, their_size: int, errors: Errors) -> list[str]:

@@ -61,7 +61,8 @@ def video_visual(bench: Bench) -> Iterator[str]:
     yield markdown(["sequence", "BD-rate Y %", "YUV %", "least D1 gain at equal Y, dB"], rows_with_margins(figures))
     yield markdown(["sequence", "rate", *POINT_HEAD, "trisoup's D1 at that Y"], points)
     head = ["sequence", "V-PCC's Y, D1", "bytes to reach both over its, between rates", "at a whole rate"]
-    yield markdown(head, against_vpcc, labels=2)
+    if against_vpcc:
+        yield markdown(head, against_vpcc, labels=2)
     if bench.plot:
         plot_curves(bench.plot, curves, {ours.codec}, total=True)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pcacodec.colour import DEFAULT_PRESET
 from pcacodec.evaluation.anchors import TRISOUP, V28_FILE, Anchors
 from pcacodec.evaluation.benchmark import tmc3
 from pcacodec.evaluation.benchmark.bench import Bench, Subject
@@ -32,7 +33,8 @@ def visual(bench: Bench) -> Iterator[str]:
                 bench.sweep(subject.name, subject.cloud, [DEFAULT_RATE], cell=cell, preset=preset).rate_points[0]
                 for cell in CELLS
             ]
-            ours.append(by_rate.curve(total=True)._replace(codec=f"pcacodec --visual, {preset} preset"))
+            label = "pcacodec --visual" if preset == DEFAULT_PRESET else f"pcacodec --visual --preset {preset}"
+            ours.append(by_rate.curve(total=True)._replace(codec=label))
             whole = bjontegaard(anchor, ours[-1])
             cells = bjontegaard(anchor, Curve.of("cells", [point.on_curve(total=True) for point in by_cell]))
             figures[preset][subject.name] = [whole.bd_rate_y, whole.bd_rate_yuv, cells.bd_rate_d1, whole.d1_margin]
