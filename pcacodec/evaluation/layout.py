@@ -1,6 +1,5 @@
 """A cloud's properties as its users know them: positions in world units, and each packed value under its own name."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
@@ -8,11 +7,11 @@ import numpy as np
 from pcacodec import formats
 from pcacodec.cloud import COLOUR_NAMES, ChunkedCloud, find_roles, packed_colour, properties_of
 from pcacodec.formats import rows
+from pcacodec.normals import find_normals
 
 Columns = dict[str, np.ndarray]
 
 LAS_POINT_FORMATS = (1, 6)  # between them, these have all the fields that a LAS file cannot leave out
-NORMAL_NAMES = (("nx", "ny", "nz"), ("normalx", "normaly", "normalz"))  # in lower case, and without separators
 
 
 class Layout:
@@ -24,7 +23,7 @@ class Layout:
         nothing = np.empty(0, cloud.dtype)
         roles = find_roles(self._named(nothing).dtype)
         self.position, self.colour, self.others = list(roles.position), list(roles.colour), list(roles.others)
-        self.normal = _normal_names(self.others)
+        self.normal = list(find_normals(roles.dtype))
         columns = self.read(nothing, self.position + self.colour + self.others)
         self.types = {name: columns[name].dtype for name in roles.dtype.names or ()}
 
@@ -59,13 +58,6 @@ class Layout:
 
 def stack(columns: Columns, names: list[str]) -> np.ndarray:
     return np.stack([columns[name] for name in names], axis=1)
-
-
-def _normal_names(names: list[str]) -> list[str]:
-    """The three properties of a normal, or none."""
-    by_spelling = {re.sub("[_ ]", "", name.lower()): name for name in reversed(names)}
-    found = (spellings for spellings in NORMAL_NAMES if set(spellings) <= by_spelling.keys())
-    return [by_spelling[spelling] for spelling in next(found, ())]
 
 
 def _with_named_channels(dtype: np.dtype) -> np.dtype:

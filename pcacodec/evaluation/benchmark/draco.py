@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from pcacodec import formats
-from pcacodec.cloud import ChunkedCloud, PointCloud
+from pcacodec.cloud import PointCloud
 from pcacodec.evaluation.benchmark.bench import Bench, in_8_bits, run
-from pcacodec.evaluation.layout import Layout
 from pcacodec.evaluation.metrics import Errors, evaluate
 from pcacodec.evaluation.sweep import RATES, Sweep
 from pcacodec.evaluation.tables import figure, markdown
+from pcacodec.formats.conversion.names import NORMAL
+from pcacodec.normals import find_normals
 
 POSITION_BITS, NORMAL_BITS = 11, 8  # Draco's defaults
-NORMAL_NAMES = ("nx", "ny", "nz")  # the only ones that Draco knows
 LEAST_PSNR_Y = 38
 FRACTIONS = (0.5, 0.25, 0.125)  # the steps of a bisection between two whole rates
 HEAD = ["file", "setting", "bytes", "over Draco's", "Y dB", "D1 dB", "normals, mean deg", "RMS deg", "as good"]
@@ -44,8 +44,8 @@ def draco(bench: Bench) -> Iterator[str]:
 
 def _readable_by_draco(cloud: PointCloud) -> PointCloud:
     """Float positions and normals and 8-bit colour. Both codecs get this, so that both keep the same properties."""
-    names = Layout(ChunkedCloud.of(cloud), another_format=False).normal
-    normals = {name: cloud.points[own].astype(np.float32) for name, own in zip(NORMAL_NAMES, names, strict=False)}
+    names = find_normals(cloud.points.dtype)
+    normals = {name: cloud.points[own].astype(np.float32) for name, own in zip(NORMAL, names, strict=False)}
     return PointCloud.from_arrays(cloud.xyz.astype(np.float32), in_8_bits(cloud), **normals)
 
 
