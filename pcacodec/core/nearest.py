@@ -16,6 +16,7 @@ from cython.cimports.pcacodec.core.morton import spread
 
 from pcacodec.core.sorting import BITS_A_LEVEL, run_starts
 
+MOST_TIES = cython.declare(cython.Py_ssize_t, 30)
 TIES_A_QUERY = 4  # on average. Once that room is used up, a query gets one neighbour.
 
 
@@ -78,7 +79,7 @@ class Nearest:
         used: cython.Py_ssize_t = 0
         with cython.nogil:
             for i in range(count):
-                found.rows, found.room = cython.address(rows[used]), rows.shape[0] - used - (count - i)
+                found.rows, found.room = cython.address(rows[used]), min(rows.shape[0] - used - (count - i), MOST_TIES)
                 self.search(cython.address(queries[i, 0]), reach, cython.address(found))
                 distances[i], counts[i] = found.squared_distance, found.count
                 used += found.count
@@ -115,19 +116,21 @@ class Nearest:
     def look_into(
         self, x: cython.int, y: cython.int, z: cython.int, query: cython.p_const_double, found: cython.pointer(Found)
     ) -> cython.void:
+        """Whether a point is nearer is hard for a CPU to predict. So the loop always writes, and counts only those."""
         bucket = self.bucket_at(x, y, z)
+        least: cython.double = found.squared_distance
+        count, rows, room = found.count, found.rows, found.room
+        query_x, query_y, query_z = query[0], query[1], query[2]
         for row in range(bucket.start, bucket.end):
             point = cython.address(self.points[row, 0])
-            dx, dy, dz = point[0] - query[0], point[1] - query[1], point[2] - query[2]
+            dx, dy, dz = point[0] - query_x, point[1] - query_y, point[2] - query_z
             squared = dx * dx + dy * dy + dz * dz
-            if squared <= found.squared_distance:
-                found.count *= squared == found.squared_distance
-                found.squared_distance = squared
-                if found.count < found.room:
-                    found.rows[found.count] = row
-                    found.count += 1
-                if squared == 0:  # a heap of duplicates would take long, and has nothing nearer
-                    return
+            is_tied_or_nearer: cython.Py_ssize_t = squared <= least
+            count &= -cython.cast(cython.Py_ssize_t, squared >= least)
+            rows[count] = row
+            count = min(count + is_tied_or_nearer, room)
+            least = min(least, squared)
+        found.squared_distance, found.count = least, count
 
     def bucket_at(self, x: cython.int, y: cython.int, z: cython.int) -> cython.pointer(Bucket):
         """A binary search, unless the bucket was asked for lately."""

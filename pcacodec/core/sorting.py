@@ -36,6 +36,12 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
     return starts
 
 
+def rows_of(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted key is among the rising `keys`, or their number if it is not among them."""
+    rows = np.searchsorted(keys, wanted)
+    return np.where(np.append(keys, -1)[rows] == wanted, rows, len(keys))
+
+
 def coarse_cell_middles(keys: np.ndarray, level: int) -> np.ndarray:
     """Of rising Morton keys, the row in the middle of each cell that is `level` octree levels coarser."""
     starts = np.flatnonzero(run_starts(keys >> BITS_A_LEVEL * level))

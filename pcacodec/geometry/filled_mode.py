@@ -6,28 +6,44 @@ import numpy as np
 
 from pcacodec.columns.lattice import distinct_values
 from pcacodec.core.morton import MAX_DEPTH, to_cells, to_keys
-from pcacodec.core.sorting import BITS_A_LEVEL, run_starts
+from pcacodec.core.sorting import BITS_A_LEVEL, rows_of, run_starts
 from pcacodec.core.weights import Weights
-from pcacodec.geometry.filling.blocks import Blocks, list_blocks
+from pcacodec.errors import StreamError
+from pcacodec.geometry.filling.blocks import BRICK, Blocks, list_blocks
 from pcacodec.geometry.filling.ranking import RANKS, Ranking
 from pcacodec.geometry.grid import Grid, TreeOrder
 from pcacodec.geometry.interface import Opened
 from pcacodec.geometry.occupancy import Occupancy
 from pcacodec.geometry.placing import Filling, Placed
-from pcacodec.stream.limits import CELL_STEPS, MAX_FILLED_ORIGIN, MAX_SCORES, MAX_TILE_POINTS
+from pcacodec.stream.limits import CELL_STEPS, MAX_FILLED_ORIGIN, filling_limit
 from pcacodec.stream.tile import Kind, Tile
 from pcacodec.stream.wire import Reader, Writer, check
 
 LAST_VOXEL = 2**MAX_DEPTH - 1
+ALL_CUTS = 2**6 - 1
+CELL_COST, BRICK_COST = 16, 1024  # what these count as, against the limit on voxels
 OUTSIDE = np.iinfo(np.int64).min  # as a part of a Morton key, it makes the whole key negative
 FINE_STRAYS_UP_TO = 4  # voxels in a cell's width. Strays are then 2 voxels apart, and otherwise 4.
 
 
 class _Bounds(NamedTuple):
-    """The first and the last voxel of a tile along each axis. What is filled beyond them belongs to other tiles."""
+    """The first and the last voxel of a tile along each axis.
+
+    What is filled beyond a cut belongs to another tile. Beyond any other face it is moved onto that, lest a floor or a
+    wall that was filled a voxel too far out be lost.
+    """
 
     low: list[int]
     high: list[int]
+    cuts: int  # bit a for the low face of axis a, and bit 3 + a for the high one
+
+    @classmethod
+    def around(cls, own: np.ndarray, with_neighbours: np.ndarray) -> "_Bounds":
+        """From (n, 3) voxels: the tile's own, and those with the ones just beyond it."""
+        faces, outer = (
+            [int(end(axis)) for end in (np.min, np.max) for axis in xyz.T] for xyz in (own, with_neighbours)
+        )
+        return cls(faces[:3], faces[3:], sum((faces[k] != outer[k]) << k for k in range(len(faces))))
 
 
 class FilledMode:
@@ -49,22 +65,24 @@ class FilledMode:
         from pcacodec.geometry.filling.cells import choose_cells
 
         width = self._width / CELL_STEPS
-        own_xyz = to_cells(own)
-        bounds = _Bounds([int(axis.min()) for axis in own_xyz.T], [int(axis.max()) for axis in own_xyz.T])
+        xyz = to_cells(voxels)
+        bounds = _Bounds.around(xyz if own is voxels else to_cells(own), xyz)
         shifts = [axis.origin * CELL_STEPS % self._width / CELL_STEPS + 0.5 for axis in grid]
-        places = ((own_xyz if own is voxels else to_cells(voxels)) + shifts) / width
+        places = (xyz + shifts) / width
         cells = choose_cells(self._occupancy, places, width)
-        blocks = list_blocks(cells.keys)
-        if len(cells.keys) > MAX_TILE_POINTS or not self._has_room_for(blocks):
+        blocks = self._blocks_within(cells.keys, filling_limit(len(voxels)))
+        if blocks is None:
             return None
         ranking = Ranking(self._tensors, blocks, self._side, self._spare_thread)
         threshold = ranking.threshold_for(cells.voxels * (self._side / width) ** 3)
         filled = self._filled_keys(ranking, threshold, grid, bounds)
         strays = self._find_strays(own, filled, bounds)
         keys = self._with_strays(filled, strays, bounds)
+        if len(keys) < len(voxels) and self._blocks_within(cells.keys, filling_limit(len(keys))) is None:
+            return None
 
         head, streams = Writer(), [(Kind.CELLS, cells.payload)]
-        head.uint(*bounds.low, *bounds.high, len(cells.keys), len(strays))
+        head.uint(*bounds.low, *bounds.high, bounds.cuts, len(cells.keys), len(strays))
         head.sint(threshold)
         if len(strays):
             streams.append((Kind.OCCUPANCY, self._occupancy.encode(strays)))
@@ -72,17 +90,19 @@ class FilledMode:
         return Placed(self._positions(keys, grid), [], grid, order, Filling(bytes(head), streams))
 
     def read(self, tile: Tile, count: int, grid: Grid, head: Reader) -> Opened:
-        bounds = _Bounds(*([head.uint(LAST_VOXEL) for _ in range(3)] for _ in range(2)))
-        cell_count, stray_count = head.uint(MAX_TILE_POINTS), head.uint(count)
+        low, high = ([head.uint(LAST_VOXEL) for _ in range(3)] for _ in range(2))
+        bounds = _Bounds(low, high, head.uint(ALL_CUTS))
+        cell_count, stray_count = head.uint(filling_limit(count) // CELL_COST), head.uint(count)
         threshold = head.sint(RANKS.start, RANKS.stop)
         head.finish()
         check(
             all(not axis.shift and abs(axis.origin) <= MAX_FILLED_ORIGIN for axis in grid), "its grid cannot be filled"
         )
-        check(np.less_equal(*bounds).all(), "a tile ends before it starts")
+        check(np.less_equal(low, high).all(), "a tile ends before it starts")
 
-        blocks = list_blocks(self._occupancy.decode(tile.one(Kind.CELLS), cell_count))
-        check(self._has_room_for(blocks), "a tile has too many blocks to fill")
+        blocks = self._blocks_within(self._occupancy.decode(tile.one(Kind.CELLS), cell_count), filling_limit(count))
+        if blocks is None:
+            raise StreamError("the stream is damaged: a tile has too many blocks for its points")
         ranking = Ranking(self._tensors, blocks, self._side, self._spare_thread)
         filled = self._filled_keys(ranking, threshold, grid, bounds)
         strays = self._occupancy.decode(tile.one(Kind.OCCUPANCY), stray_count) if stray_count else filled[:0]
@@ -90,8 +110,13 @@ class FilledMode:
         check(len(keys) == count, "a tile's cells fill with another number of points")
         return Opened(keys, slice(None), lambda: self._positions(keys, grid))
 
-    def _has_room_for(self, blocks: Blocks) -> bool:
-        return len(blocks.numbers) * self._side**3 <= MAX_SCORES
+    def _blocks_within(self, cells: np.ndarray, limit: int) -> Blocks | None:
+        """The cells' blocks, or None if to list or to fill them would take more memory than the limit allows."""
+        bricks = int(np.count_nonzero(run_starts(cells // BRICK**3)))
+        if max(len(cells) * CELL_COST, bricks * BRICK_COST) > limit:
+            return None
+        blocks = list_blocks(cells)
+        return blocks if len(blocks.numbers) * self._side**3 <= limit else None
 
     def _filled_keys(self, ranking: Ranking, threshold: int, grid: Grid, bounds: _Bounds) -> np.ndarray:
         layers = ranking.voxels_above(threshold)
@@ -99,13 +124,13 @@ class FilledMode:
         for axis in range(3):
             first_layer, key_parts = self._key_parts(axis, grid[axis].origin, bounds)
             keys |= key_parts.take(layers[axis] - first_layer, mode="clip")
-        keys.sort()
+        keys = distinct_values(keys)
         return keys[np.searchsorted(keys, 0) :]
 
     def _key_parts(self, axis: int, origin: int, bounds: _Bounds) -> tuple[int, np.ndarray]:
         """A table from the blocks' layers along an axis to their bits of a Morton key, and the layer that it starts at.
 
-        Each voxel within the bounds takes the layer that holds its centre. All else in the table is OUTSIDE.
+        Each voxel within the bounds takes the layer that holds its centre. The table's ends stand for all beyond.
         """
         voxels = np.zeros((bounds.high[axis] + 1 - bounds.low[axis], 3), np.int64)
         voxels[:, axis] = np.arange(bounds.low[axis], bounds.high[axis] + 1)
@@ -114,14 +139,19 @@ class FilledMode:
         first_layer = int(layers[0]) - 1
         key_parts = np.full(layers[-1] + 2 - first_layer, OUTSIDE)
         key_parts[layers - first_layer] = to_keys(voxels)
+        if not bounds.cuts >> axis & 1:
+            key_parts[0] = key_parts[1]
+        if not bounds.cuts >> 3 + axis & 1:
+            key_parts[-1] = key_parts[-2]
         return first_layer, key_parts
 
     def _find_strays(self, own: np.ndarray, filled: np.ndarray, bounds: _Bounds) -> np.ndarray:
         """Wires, specks and sparse parts give cells too little support. They are thinned to a coarser grid instead."""
         from pcacodec.core.nearest import Nearest
 
-        coarse = own >> BITS_A_LEVEL * self._stray_level
-        coarse = coarse[run_starts(coarse)]
+        coarse, covered = (keys >> BITS_A_LEVEL * self._stray_level for keys in (own, filled))
+        coarse, covered = coarse[run_starts(coarse)], covered[run_starts(covered)]
+        coarse = coarse[rows_of(covered, coarse) == len(covered)]
         reach = self._width / CELL_STEPS + 2**self._stray_level / 2
         found = Nearest(to_cells(filled).astype(float), filled).find(
             self._stray_voxels(coarse, bounds).astype(float), reach
@@ -130,7 +160,7 @@ class FilledMode:
 
     def _stray_voxels(self, strays: np.ndarray, bounds: _Bounds) -> np.ndarray:
         middles = (2 * to_cells(strays) + 1) << self._stray_level - 1
-        return np.clip(middles, *np.array(bounds, np.int32))
+        return np.clip(middles, np.array(bounds.low, np.int32), np.array(bounds.high, np.int32))
 
     def _with_strays(self, filled: np.ndarray, strays: np.ndarray, bounds: _Bounds) -> np.ndarray:
         keys = distinct_values(to_keys(self._stray_voxels(strays, bounds)))

@@ -75,7 +75,7 @@ class Encoder:
         if options.visual:
             from pcacodec.pipeline.visual.resolution import Curve
 
-            self._curve = Curve(cloud, self._seen.sample, self._units, may_merge=not self._ordered)
+            self._curve = Curve(cloud, self._seen, self._units, may_merge=not self._ordered)
 
     def quality_at(self, rate: float) -> Quality:
         return Quality(rate, self._curve.colour_rate(rate) if self._curve else rate)

@@ -22,6 +22,7 @@ TYPICAL_PSNR = (21, 22.5, 24, 26, 28, 30.2, 32.9, 36.3, 40.5, 45.2, 50, 54.5, 60
 TYPICAL_LOG_BPP = (-5.8, -5.4, -4.9, -4.3, -3.6, -2.8, -1.9, -1, -0.15, 0.55, 1.15, 1.6, 2, 2.3, 2.6)
 SLOPES = (0.02, 5)  # the least and the greatest that this line is taken to have
 RAGGED = 3  # windows from the aim, within which neighbouring rates differ as much by chance as by their step
+LINE_TRIES = 3  # after which, if none came near, the curve is no such line, and only the two that enclose the aim count
 NEARNESS = 4  # the power of its miss by which an attempt counts less in the line
 
 
@@ -111,7 +112,13 @@ def _next_rate(goal: Goal, values: dict[float, float], caution: int) -> float:
         rates[misses < -RAGGED * width].max(initial=-np.inf),
         rates[misses > RAGGED * width].min(initial=np.inf),
     )
-    if not below < guess < above:
+    if (
+        len(values) >= LINE_TRIES
+        and np.isfinite([below, above, *misses]).all()
+        and np.abs(misses).min() > RAGGED * width
+    ):
+        guess = float(np.interp(aim, [values[below], values[above]], [below, above]))
+    elif not below < guess < above:
         guess = (max(below, LOWEST_RATE) + min(above, HIGHEST_RATE)) / 2
     untried = ALL_RATES[~np.isin(ALL_RATES, rates)]
     return float(untried[np.argmin(np.abs(untried - guess))])

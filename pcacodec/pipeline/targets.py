@@ -14,8 +14,7 @@ from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE
 from pcacodec.summary import Summary
 from pcacodec.system.workers import Progress
 
-TRIES = 8  # a search ends as soon as one meets the target, which mostly is the third or the fourth
-CURVE_TRIES = 5  # if the colour's rate can then close the gap
+TRIES = 10  # a search ends as soon as one meets the target, which mostly is the third or the fourth
 USUAL_TRIES = 4  # for the progress
 LEAST_COLOUR_SHARE = 0.9  # of the bytes that are left for it, even where the whole stream is near enough with less
 
@@ -52,7 +51,7 @@ class _Finder:
         def measure(written: _Written) -> float:
             return (written.summary.psnr_y or 0) if psnr else self._log_bpp(written.summary.info.bytes.colour)
 
-        return self._search(Goal.psnr(psnr) if psnr else Goal.bpp(bpp or 0), self._encoder.quality_at, measure, TRIES)
+        return self._search(Goal.psnr(psnr) if psnr else Goal.bpp(bpp or 0), self._encoder.quality_at, measure)
 
     def by_size(self, size: int) -> tuple[_Written, list[str]]:
         """A visual stream follows its curve first. Colour then takes the bytes that are left."""
@@ -67,9 +66,8 @@ class _Finder:
 
     def _along_curve(self, size: int) -> _Written:
         goal = self._goal(BPP_WINDOW * size, size)
-        tries = CURVE_TRIES if self._encoder.coding.roles.colour else TRIES
         try:
-            return self._search(goal, self._encoder.quality_at, lambda each: self._log_bpp(len(each.stream)), tries)[0]
+            return self._search(goal, self._encoder.quality_at, lambda each: self._log_bpp(len(each.stream)))[0]
         except OutOfReachError as error:
             least = round(math.exp(error.nearest) * self._points / 8)
             advice = "a larger `cell`" if self._options.cell else "`drop` for properties that you can spare"
@@ -97,19 +95,19 @@ class _Finder:
             return self._log_bpp(len(written.stream) - found.besides_colour)  # a longer payload has a longer length too
 
         try:
-            closer = self._search(goal, lambda rate: found.quality._replace(colour_rate=rate), measure, TRIES)[0]
+            closer = self._search(goal, lambda rate: found.quality._replace(colour_rate=rate), measure)[0]
         except OutOfReachError:
             return found
         return max(found, closer, key=lambda each: len(each.stream))
 
     def _search(
-        self, goal: Goal, quality_at: Callable[[float], Quality], measure: Callable[[_Written], float], tries: int
+        self, goal: Goal, quality_at: Callable[[float], Quality], measure: Callable[[_Written], float]
     ) -> tuple[_Written, list[str]]:
         def attempt(rate: float) -> tuple[float, _Written]:
             written = self._write(quality_at(rate))
             return measure(written), written
 
-        best, notes = search(goal, attempt, tries)
+        best, notes = search(goal, attempt, TRIES)
         return best.result, notes
 
     def _write(self, quality: Quality) -> _Written:

@@ -7,12 +7,16 @@ MAX_TILE_STREAMS = 64
 MAX_ZONES = 64
 MAX_CELL = 8  # voxels along the side of a cell that is filled
 CELL_STEPS = 64  # such a cell's width is stored as a whole number of these fractions of a voxel
-MAX_SCORES = 2**27  # the voxels in all of a tile's blocks
 MAX_FILLED_ORIGIN = 2**40  # in voxels
 MAX_SORTED_POINTS = 2**21  # between two splitters of a sort
 
 RATE_STEPS = 1024  # a rate is stored as a whole number of these fractions
 LOWEST_RATE, HIGHEST_RATE = -2, 12
+
+
+def filling_limit(points: int) -> int:
+    """The most voxels that the blocks of a tile of so many points may have. A surface needs about half as many."""
+    return min(2**20 + 48 * points, 2**27)
 
 
 def tile_limit(record_size: int) -> int:

@@ -6,31 +6,64 @@ import numpy as np
 
 from pcacodec.colour import DEFAULT_PRESET
 from pcacodec.core.morton import to_cells, to_keys
+from pcacodec.core.sorting import rows_of
 from pcacodec.geometry.filling import scorer
 from pcacodec.geometry.filling.blocks import list_blocks
 from pcacodec.geometry.filling.cells import choose_cells
 from pcacodec.geometry.occupancy import Occupancy
 from pcacodec.stream.limits import MAX_CELL
 from pcacodec.training.filling_recording import RecordingScorer
+from pcacodec.training.synthesis import Corpus, in_shell, voxelise
 from pcacodec.training.trainer import KEPT_PER_CLOUD, Cloud, NetworkRecipe, Tensors
 
 SIDES = range(2, MAX_CELL + 1)
+LARGEST_SMALL_SIDE = 3
+VOXELS_A_SURFACE = 150_000
+ROUGH_SHARE = 0.15
+WAVES, WAVELENGTH_OCTAVES, MOST_STEEPNESS = 10, (4, 7.5), 0.06
 VOXELS_A_VIEW = 10_000  # times the square of the side
-SHARPNESS = {2: 0, 3: 4, 4: 7, 5: 8, 6: 9, 7: 10, 8: 10}  # by side, in 16ths
+PEAK_GAINS = {2: 26, 3: 18, 4: 16, 5: 18, 6: 21, 7: 23, 8: 25}  # by side, in 16ths of a nat
 
 
-def scorer_recipe(side: int, widths: tuple[int, ...], rounds: int) -> NetworkRecipe:
-    return NetworkRecipe(
-        scorer.network_name(side),
-        partial(RecordingScorer, side=side),
-        partial(_run_scorer, side=side),
-        sizes=(scorer.INPUTS, *widths, scorer.output_count(side)),
-        settings=(SHARPNESS[side],),
-        learning=(0,) * (len(widths) + 3),  # it never learns while it fills
-        rounds=rounds,
-        batch=512,
-        rate=4e-3,
-    )
+def draw_surface(corpus: Corpus, rng: np.random.Generator) -> Cloud:
+    """A large piece of a mesh, mostly solid, and wrinkled as cloth is: the meshes are smoother than captures."""
+    is_rough = rng.random() < ROUGH_SHARE
+    xyz, _ = corpus.draw_samples(rng, VOXELS_A_SURFACE, "rough" if is_rough else "solid", photo=False)
+    if corpus.meshes:  # a scan has its own wrinkles, and too few points to be voxelised again
+        xyz = xyz + _wrinkles(rng, xyz.astype(np.float32))
+        xyz = xyz if is_rough else xyz[in_shell(rng, xyz)]
+    keys, _ = voxelise(xyz, np.zeros((len(xyz), 1)))
+    return keys, np.zeros((0, 3), np.uint8)
+
+
+def _wrinkles(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
+    """Displacements: a sum of waves, each of which comes and goes."""
+    steepness, moves = rng.uniform(0, MOST_STEEPNESS), np.zeros_like(xyz)
+    for length in 2 ** rng.uniform(*WAVELENGTH_OCTAVES, size=WAVES):
+        direction, across, push = rng.normal(size=(3, 3)).astype(np.float32)
+        phases = rng.uniform(0, 2 * np.pi, 2).astype(np.float32)
+        wave = np.sin(xyz @ (direction * np.float32(2 * np.pi / length / np.linalg.norm(direction))) + phases[0])
+        envelope = np.square(np.square(np.sin(xyz @ (across / np.float32(length)) + phases[1])))
+        moves += (wave * envelope)[:, None] * (push * np.float32(length * steepness))
+    return moves
+
+
+def _recipes(small: tuple[int, ...], large: tuple[int, ...], rounds: int) -> list[NetworkRecipe]:
+    """Small cells are many, so their networks have the hidden layers that take less time."""
+    return [
+        NetworkRecipe(
+            scorer.network_name(side),
+            partial(RecordingScorer, side=side),
+            partial(_run_scorer, side=side),
+            sizes=(scorer.INPUTS, *widths, scorer.output_count(side)),
+            settings=(PEAK_GAINS[side],),
+            learning=(0,) * (len(widths) + 3),  # it never learns while it fills
+            rounds=rounds,
+            batch=512,
+            rate=4e-3,
+        )
+        for side, widths in ((side, small if side <= LARGEST_SMALL_SIDE else large) for side in SIDES)
+    ]
 
 
 def _run_scorer(network: RecordingScorer, _: Tensors, cloud: Cloud, rng: np.random.Generator, side: int) -> float:
@@ -41,11 +74,8 @@ def _run_scorer(network: RecordingScorer, _: Tensors, cloud: Cloud, rng: np.rand
     picks, keys = picks[np.argsort(keys)], np.sort(keys)
 
     homes, within = np.divmod(voxels, side)
-    homes = to_keys(homes)
-    rows = np.minimum(np.searchsorted(keys, homes), len(keys) - 1)
-    is_picked = keys[rows] == homes
-    truth = np.zeros((len(keys), side**3), np.uint8)
-    truth[rows[is_picked], within[is_picked] @ [1, side, side**2]] = 1
+    truth = np.zeros((len(keys) + 1, side**3), np.uint8)  # the last row takes the voxels of all other blocks
+    truth[rows_of(keys, to_keys(homes)), within @ [1, side, side**2]] = 1
     network.record(blocks.patches, blocks.numbers[picks], truth)
     return KEPT_PER_CLOUD
 
@@ -58,3 +88,10 @@ def _view(cloud: Cloud, rng: np.random.Generator, side: int) -> tuple[np.ndarray
     voxels -= [axis.min() for axis in voxels.T] - rng.integers(8 * side, size=3)
     places = np.ascontiguousarray((voxels + 0.5) / side)
     return voxels, choose_cells(Occupancy(DEFAULT_PRESET), places, side).keys
+
+
+FILES = {
+    "filling-fast": _recipes((64, 32), (96, 64), rounds=30),
+    "filling-default": _recipes((128, 64), (192, 160), rounds=80),
+    "filling-best": _recipes((192, 128, 128), (256, 192, 192), rounds=70),
+}

@@ -12,7 +12,7 @@ import numpy as np
 from pcacodec.columns.lattice import distinct_values
 from pcacodec.core.morton import to_cells, to_keys
 from pcacodec.core.neighbours import CORNERS
-from pcacodec.core.sorting import BITS_A_LEVEL, run_starts
+from pcacodec.core.sorting import BITS_A_LEVEL, rows_of, run_starts
 
 BRICK_BITS = 3
 BRICK = 1 << BRICK_BITS  # cells along a brick's side. A patch is 2 x 2 x 2 bricks, and the next overlaps it by half.
@@ -32,7 +32,7 @@ class Blocks(NamedTuple):
     def neighbours(self, axis: int, step: int) -> np.ndarray:
         """The row of each block's neighbour a step of 1 or -1 away, or the number of blocks if it has none."""
         bricks = self.patch_bricks + step * np.eye(3, dtype=np.int32)[axis]
-        next_patches = _rows_of(to_keys(self.patch_bricks), to_keys(bricks))
+        next_patches = rows_of(to_keys(self.patch_bricks), to_keys(bricks))
         rows = np.full((len(self.patches) + 1, BRICK, BRICK, BRICK), len(self.numbers), np.int32)
         rows.ravel()[self.numbers] = np.arange(len(self.numbers))
         edge = (slice(None),) * (3 - axis) + (0 if step > 0 else -1,)
@@ -51,7 +51,7 @@ def list_blocks(keys: np.ndarray) -> Blocks:
     bricks = np.packbits(is_cell, bitorder="little").reshape(-1, BRICK, BRICK)
 
     patch_bricks = to_cells(distinct_values(to_keys((to_cells(brick_keys)[:, None] + CORNERS).reshape(-1, 3))))
-    parts = [bricks[_rows_of(brick_keys, to_keys(patch_bricks - 1 + corner))] for corner in CORNERS]
+    parts = [bricks[rows_of(brick_keys, to_keys(patch_bricks - 1 + corner))] for corner in CORNERS]
     by_halves = np.reshape(parts, (2, 2, 2, -1, BRICK, BRICK))  # of z, y and x, then by patch, z and y
     patches = by_halves.transpose(3, 0, 4, 1, 5, 2).reshape(-1, 2 * BRICK, 4 * BRICK).view("<u2")
 
@@ -60,9 +60,3 @@ def list_blocks(keys: np.ndarray) -> Blocks:
     has_corner = has_corner[:, :, MARGIN : MARGIN + BRICK] | has_corner[:, :, MARGIN + 1 : MARGIN + BRICK + 1]
     marks = np.unpackbits((has_corner >> MARGIN).astype(np.uint8).ravel(), bitorder="little")
     return Blocks(np.ascontiguousarray(patches), patch_bricks, np.flatnonzero(marks.view(bool)))
-
-
-def _rows_of(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Where each wanted key is among the rising `keys`, or their number if it is not."""
-    rows = np.searchsorted(keys, wanted)
-    return np.where(np.append(keys, -1)[rows] == wanted, rows, len(keys))

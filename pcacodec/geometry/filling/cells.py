@@ -10,16 +10,18 @@ from pcacodec.geometry.filling.support import support_of
 from pcacodec.geometry.occupancy import Occupancy
 
 EVEN_SUPPORT = 0.42  # of the usual. A cell with this much is as good kept as left out.
-# What the usual support is worth, by the cells' width. Less gives fewer bytes, and a smoother surface.
-WIDTHS, NATS = (2, 3, 4), (60, 32, 22)
+# By the cells' width:
+WIDTHS = (2, 3, 4, 6)
+NATS = (60, 32, 22, 22)  # what the usual support is worth. Less gives fewer bytes, and a smoother surface.
+SURPLUS = (1, 1.01, 1.05, 1.1)  # of filled voxels over the source's. It evens out the distances in the two directions.
 THINNEST_SURFACE = 0.5  # of the support that a cell gets from a flat surface through its centre, a voxel thick
-LEAST_SHARE_KEPT = 0.65  # of a surface's support, by the cells that are chosen for it
+LEAST_SHARE_KEPT = 0.55  # of a surface's support, by the cells that are chosen for it
 
 
 class Cells(NamedTuple):
     keys: np.ndarray
     payload: bytes
-    voxels: float  # about how many they stand for. Those of sparse parts are not among them.
+    voxels: float  # how many to fill them with. Those of sparse parts do not count.
 
 
 def choose_cells(occupancy: Occupancy, places: np.ndarray, width: float) -> Cells:
@@ -31,4 +33,5 @@ def choose_cells(occupancy: Occupancy, places: np.ndarray, width: float) -> Cell
     bits = Bits()
     keys = CellChooser(occupancy.weights.tensors, candidates, worths).code(bits, candidates, len(candidates))
     kept_support = float(support[np.searchsorted(candidates, keys)].sum())
-    return Cells(keys, bits.finish(), min(kept_support / LEAST_SHARE_KEPT, len(places)))
+    voxels = min(kept_support / LEAST_SHARE_KEPT, len(places))
+    return Cells(keys, bits.finish(), voxels * np.interp(width, WIDTHS, SURPLUS))

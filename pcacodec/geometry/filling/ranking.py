@@ -1,4 +1,7 @@
-"""Ranks the voxels of the blocks around some cells. Those that rank high enough are the filled surface."""
+"""Ranks the voxels of the blocks around some cells. Those that rank high enough are the filled surface.
+
+Arrays here are by z, y and x within a block, and then by block, so that numpy works along long rows.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,55 +14,77 @@ from pcacodec.geometry.filling.scorer import Scorer, network_name
 from pcacodec.system.workers import in_background
 
 LEAST_SCORE = -128  # also that of a block which is not filled
-RANK_STEPS = 16  # a rank is this many times a score, less some 16ths of the best score around
-RANKS = range(-(2**12), 2**12)  # wide enough for all
+HOPELESS = -80  # a block with no score above this is left out, which spares a third of the work
+SMOOTHING_GAIN = 4  # along each axis: a voxel counts twice, and its two neighbours once
+RANK_A_SCORE = SMOOTHING_GAIN**3
+RANKS = range(-(2**15), 2**15)
 RANK_SAMPLE = 2**18  # ranks, which is enough to place a threshold
 
 
 class Ranking:
     def __init__(self, tensors: Mapping[str, np.ndarray], blocks: Blocks, side: int, spare_thread: bool) -> None:
         """`side` is that of a block, in voxels."""
-        self._blocks, self._side = blocks, side
         first, second = np.array_split(blocks.numbers, 2)
-        second_scores = in_background(partial(_score, tensors, blocks, side, second), spare_thread)
-        scores = np.concatenate([_score(tensors, blocks, side, first), second_scores()], axis=1)
-        # Where the network is unsure how high the surface lies, all scores are low, and one threshold for the tile
-        # would leave a hole. So a voxel also gains by being the best around.
-        sharpness = int(np.clip(read_settings(tensors, network_name(side), 1)[0], 0, RANK_STEPS))
-        self._ranks = np.multiply(scores, RANK_STEPS, dtype=np.int16)
-        if sharpness:
-            best = _best_around(scores.reshape(side, side, side, -1), blocks).reshape(scores.shape)
-            self._ranks -= np.multiply(best, sharpness, dtype=np.int16)
+        second_half = in_background(
+            partial(Scorer(tensors, side).score, blocks.patches, second, HOPELESS), spare_thread
+        )
+        numbers, halves = zip(Scorer(tensors, side).score(blocks.patches, first, HOPELESS), second_half(), strict=True)
+        self._blocks, self._side = blocks._replace(numbers=np.concatenate(numbers)), side
+        count = len(self._blocks.numbers)
+        self._neighbours = [[self._blocks.neighbours(axis, step) for step in (-1, 1)] for axis in range(3)]
+
+        # Each block is scored by itself. Smoothing joins them up.
+        ranks = self._smoothed(np.concatenate(halves, axis=1, dtype=np.int16).reshape(side, side, side, count))
+        # Where the network is unsure how high the surface lies, all scores are low, and one threshold would leave a
+        # hole. But a line through the surface has a peak somewhere, so peaks gain.
+        gain = int(np.clip(read_settings(tensors, network_name(side), 1)[0], 0, -LEAST_SCORE))
+        ranks += np.multiply(self._peaks(ranks), gain * RANK_A_SCORE, dtype=np.int16)
+        self._ranks = ranks.reshape(side**3, count)
 
     def threshold_for(self, count: float) -> int:
         """The rank that about this many voxels are above."""
-        stride = max(self._ranks.size // RANK_SAMPLE, 1)
-        sample = np.sort(self._ranks[:, ::stride], axis=None)
-        return int(sample[max(round(len(sample) * (1 - count / self._ranks.size)) - 1, 0)])
+        if count >= self._ranks.size:
+            return HOPELESS * RANK_A_SCORE
+        sample = np.sort(self._ranks[:, :: max(self._ranks.size // RANK_SAMPLE, 1)], axis=None)
+        return max(int(sample[-1 - int(len(sample) * count / self._ranks.size)]), HOPELESS * RANK_A_SCORE)
 
     def voxels_above(self, threshold: int) -> list[np.ndarray]:
         """The x, y and z of the voxels whose rank is above the threshold. Block b starts at voxel b * side."""
-        is_above = self._ranks > threshold
-        counts = [np.count_nonzero(row) for row in is_above]
-        blocks = np.flatnonzero(is_above) - np.repeat(np.arange(len(counts)) * is_above.shape[1], counts)
+        blocks = [np.flatnonzero(ranks > threshold) for ranks in self._ranks]
+        counts, rows = list(map(len, blocks)), np.concatenate(blocks)
         within = np.indices((self._side,) * 3, np.int32).reshape(3, -1)[::-1]
         starts = self._blocks.corners() * self._side
-        return [starts[axis][blocks] + np.repeat(within[axis], counts) for axis in range(3)]
+        return [starts[axis].take(rows) + np.repeat(within[axis], counts) for axis in range(3)]
+
+    def _smoothed(self, scores: np.ndarray) -> np.ndarray:
+        spare = np.empty_like(scores)
+        for axis in range(3):
+            layers, sums = _layers(scores, axis), _layers(spare, axis)
+            below, above = self._beyond(layers, axis, LEAST_SCORE * SMOOTHING_GAIN**axis)
+            for k, layer in enumerate(layers):
+                np.add(layers[k - 1] if k else below, layers[k + 1] if k + 1 < len(layers) else above, out=sums[k])
+                sums[k] += layer
+                sums[k] += layer
+            scores, spare = spare, scores
+        return scores
+
+    def _peaks(self, ranks: np.ndarray) -> np.ndarray:
+        """Whether, along any axis, a voxel is above the one before it and not below the one after it."""
+        peaks = np.zeros(ranks.shape, bool)
+        for axis in range(3):
+            layers = _layers(ranks, axis)
+            below, above = self._beyond(layers, axis, LEAST_SCORE * RANK_A_SCORE)
+            rises = layers[0] > below
+            for marks, layer, following in zip(_layers(peaks, axis), layers, [*layers[1:], above], strict=True):
+                rose, rises = rises, following > layer
+                marks |= rose > rises
+        return peaks
+
+    def _beyond(self, layers: np.ndarray, axis: int, absent: int) -> list[np.ndarray]:
+        """The layer before the first and the one after the last, which belong to the neighbouring blocks."""
+        faces = (np.pad(face, [(0, 0), (0, 0), (0, 1)], constant_values=absent) for face in (layers[-1], layers[0]))
+        return [face.take(rows, axis=2) for face, rows in zip(faces, self._neighbours[axis], strict=True)]
 
 
-def _score(tensors: Mapping[str, np.ndarray], blocks: Blocks, side: int, numbers: np.ndarray) -> np.ndarray:
-    return Scorer(tensors, side).score(blocks.patches, numbers)
-
-
-def _best_around(scores: np.ndarray, blocks: Blocks) -> np.ndarray:
-    """The highest score among the 3 x 3 x 3 voxels around each. Scores are by z, y, x and block."""
-    for axis in range(3):
-        layers = np.moveaxis(scores, 2 - axis, 0)
-        scores = scores.copy()
-        best = np.moveaxis(scores, 2 - axis, 0)
-        np.maximum(best[1:], layers[:-1], out=best[1:])
-        np.maximum(best[:-1], layers[1:], out=best[:-1])
-        for own_face, step, their_face in (0, -1, -1), (-1, 1, 0):
-            faces = np.pad(layers[their_face], [(0, 0), (0, 0), (0, 1)], constant_values=LEAST_SCORE)
-            np.maximum(best[own_face], faces.take(blocks.neighbours(axis, step), axis=2), out=best[own_face])
-    return scores
+def _layers(values: np.ndarray, axis: int) -> np.ndarray:
+    return np.moveaxis(values, 2 - axis, 0)

@@ -35,18 +35,31 @@ class Scorer(Network):
         for row in range(WINDOW * WINDOW * WINDOW):
             self.first.values[row] = ONE
 
-    def score(self, patches: cython.ushort[:, :, ::1], blocks: cython.longlong[::1]) -> np.ndarray:
-        """The int8 scores, by voxel and block. blocks.py says what patches are, and how blocks are numbered."""
-        result = np.empty((self.voxels, blocks.shape[0]), np.int8)
-        scores: cython.schar[:, ::1] = result
+    def score(
+        self, patches: cython.ushort[:, :, ::1], blocks: cython.longlong[::1], least: cython.int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The blocks that have a score above `least`, and their int8 scores, by voxel and block.
+
+        blocks.py says what patches are, and how blocks are numbered.
+        """
+        all_kept, all_scores = np.empty(blocks.shape[0], np.int64), np.empty((self.voxels, blocks.shape[0]), np.int8)
+        kept: cython.longlong[::1] = all_kept
+        scores: cython.schar[:, ::1] = all_scores
         voxels, outputs = self.voxels, self.outputs
+        count: cython.Py_ssize_t = 0
         with cython.nogil:
             for n in range(blocks.shape[0]):
                 self.list_window(cython.address(patches[0, 0, 0]), blocks[n])
                 self.forward()
+                highest: cython.short = outputs[0]
                 for voxel in range(voxels):
-                    scores[voxel, n] = min(max(outputs[voxel] >> TO_SCORE, -128), 127)
-        return result
+                    highest = max(highest, outputs[voxel])
+                if highest >> TO_SCORE > least:
+                    for voxel in range(voxels):
+                        scores[voxel, count] = min(max(outputs[voxel] >> TO_SCORE, -128), 127)
+                    kept[count] = blocks[n]
+                    count += 1
+        return all_kept[:count], all_scores[:, :count]
 
     def list_window(self, patches: cython.p_const_ushort, block: cython.longlong) -> cython.void:
         rows = cython.declare(cython.ushort[8])

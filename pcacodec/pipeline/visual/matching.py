@@ -10,8 +10,11 @@ from pcacodec.core.morton import to_keys
 from pcacodec.core.nearest import Nearest, Pairs
 from pcacodec.core.sorting import sort_keys
 from pcacodec.pipeline.distortion import BothWays, Errors
-from pcacodec.stream.colour_scale import to_type
+from pcacodec.stream.colour_scale import ColourScale, to_type
 from pcacodec.system.workers import in_background
+
+# Of a new point's nearest source point, against one whose nearest it is. The source's view has the greater error.
+NEAREST_WEIGHT = 0.2
 
 
 class Places(NamedTuple):
@@ -35,22 +38,32 @@ class Matching:
         self._of_source = Nearest(*new).find(source.xyz[own], math.inf)
         self._of_new: Pairs = of_new()
 
+    @cached_property
     def nearest_rows(self) -> np.ndarray:
         """For each new point, a source point that none is nearer than."""
         return self._of_new.rows[np.cumsum(self._of_new.counts) - self._of_new.counts]
 
-    def blend(self, values: np.ndarray) -> np.ndarray:
-        """A colour channel for the new points. Each counts its nearest source point, and all whose nearest it is."""
-        floats = values.astype(np.float64)
-        sums = self._of_new.means(floats) + self._of_source.shared_out(floats[self._own], len(self._of_new.counts))
-        means = sums / self._weights
-        if values.dtype.kind != "f":
-            return to_type(means, values.dtype, -math.inf, math.inf)
-        return np.where(np.isfinite(means), means, floats[self.nearest_rows()]).astype(values.dtype)
+    def blend(self, values: np.ndarray, scale: ColourScale) -> np.ndarray:
+        """A colour channel for the new points, which is near the source's when seen from either cloud.
+
+        A value beyond the scale would outweigh all around it. So where one would enter, the nearest value is taken.
+        """
+        source, count = values.astype(np.float64), len(self._of_new.counts)
+        low, high = max(np.fmin.reduce(values), scale.low), min(np.fmax.reduce(values), scale.peak)
+        source[(source < low) | (source > high)] = np.nan
+        own, nearest = source[self._own], self._of_new.means(source)
+        means = (NEAREST_WEIGHT * nearest + self._of_source.shared_out(own, count)) / self._weights
+        # A source point between several new ones sees their mean, which blurs. A step of least squares undoes that.
+        lack = self._of_source.shared_out(own - self._of_source.means(means), count)
+        means += (NEAREST_WEIGHT * (nearest - means) + lack) / self._weights
+        blended, spoilt = to_type(means, values.dtype, low, high), np.flatnonzero(np.isnan(means))
+        blended[spoilt] = values[self.nearest_rows[spoilt]]
+        return blended
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        return 1 + self._of_source.shared_out(np.ones(len(self._of_source.counts)), len(self._of_new.counts))
+        shares = self._of_source.shared_out(np.ones(len(self._of_source.counts)), len(self._of_new.counts))
+        return NEAREST_WEIGHT + shares
 
     def errors(self, source_values: np.ndarray, new_values: np.ndarray) -> BothWays:
         """Each point's value against the mean of its nearest in the other cloud."""

@@ -86,13 +86,13 @@ def _resample(points: np.ndarray, resampling: Resampling, coding: Coding, runtim
         order[new_rows] = np.arange(len(new_rows))
 
     matching = Matching(places, own, new, runtime.spare_thread)
-    new_points = take_records(source, matching.nearest_rows()[order])
+    new_points = take_records(source, matching.nearest_rows[order])
     for name, values in zip(roles.position, new_xyz, strict=True):
         new_points[name] = values
     channels = [source[name] for name in roles.colour]
     if coding.colour_method == ColourMethod.LOSSY:  # a blend of labels is no label
         for name, channel in zip(roles.colour, channels, strict=True):
-            new_points[name] = matching.blend(channel)[order]
+            new_points[name] = matching.blend(channel, coding.scale)[order]
     comparison = Comparison(matching, luma_of(channels, coding.scale), order) if channels else None
     return Resampled(new_points, matching.moves(resolution.step), placed, comparison)
 

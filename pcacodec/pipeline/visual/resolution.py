@@ -9,21 +9,27 @@ import numpy as np
 from pcacodec.cloud import ChunkedCloud, find_roles
 from pcacodec.columns.fitting import fit_lattice, multiples_of
 from pcacodec.columns.lattice import Affine, Decimal, Floating
-from pcacodec.pipeline.visual.spacing import measure_spacing
+from pcacodec.normals import find_normals
+from pcacodec.pipeline.survey import Survey
+from pcacodec.pipeline.visual.spacing import Spacing, measure_spacing
 from pcacodec.stream.limits import CELL_STEPS, HIGHEST_RATE, LOWEST_RATE, MAX_CELL
 
 # The best curves that were found, by rate. Only a search for a target goes below 1 or above 7.
 RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)
-VOXEL_WIDTHS = (48, 8, 6, 5, 4, 3, 2, 2, 1, 1)  # of the cells on a solid surface of voxels, in voxels
-VOXEL_COLOUR_RATES = (-1, 2.3, 2.8, 3.3, 3.9, 4.5, 5.1, 5.8, 7, HIGHEST_RATE)
-SCAN_WIDTHS = (32, 4, 2.8, 2, 1.1, 0.6, 0.3, 0.15, 0.04, 0.001)  # of the cells of any other cloud, in spacings
-SCAN_COLOUR_RATES = (-1, 3, 3.5, 4, 4.5, 5, 5.5, 6, 8, HIGHEST_RATE)
+VOXEL_WIDTHS = (48, 9, 7, 5.5, 4.5, 3.6, 3, 2.3, 1, 1)  # of the cells on a solid surface of voxels, in voxels
+VOXEL_COLOUR_RATES = (-1, 2.3, 2.95, 3.55, 4.15, 4.7, 5.25, 5.8, 7, HIGHEST_RATE)
+SCAN_WIDTHS = (32, 4, 2.5, 1.5, 0.75, 0.35, 0.168, 0.1, 0.03, 0.001)  # of the cells of any other cloud, in spacings
+SCAN_COLOUR_RATES = (-1, 3.3, 3.8, 4.3, 4.7, 5.1, 5.55, 6.2, 8, HIGHEST_RATE)
+# A point that moves takes its colour along, so a busy pattern needs smaller cells. VOXEL_WIDTHS are for this contrast.
+USUAL_CONTRAST, CONTRAST_POWER, WIDTH_FACTORS = 4, -0.33, (0.65, 1.15)
 
 SOLID_VOXELS = 1.25  # the most spacing, in voxels, that voxels without gaps between them have
 SPARSE_VOXELS = 4  # the most that still makes a cloud's own grid the one that `cell` counts in
 LEAST_FILLED_SCAN = 1.5  # spacings. Smaller cells would only follow how the scanner sampled the surface.
-MARGIN_CELLS = 2
+LEAST_SPACINGS = 48  # along a cloud's longest side, so that a few points far apart do not become one
+MARGIN_CELLS = 2  # beyond its border, that a tile codes too
 MOST_TIMES = 2**32  # that a step is of the cloud's own
+NO_STEP = 1e-30  # where no spacing was found. It moves no point.
 STEP_DIGITS = 3  # so that positions come back as short decimals
 
 Lattices = tuple[Decimal | Affine, ...]
@@ -43,32 +49,45 @@ class Resolution(NamedTuple):
 class Curve:
     """A cloud's way from the lowest rate to the highest."""
 
-    def __init__(self, cloud: ChunkedCloud, sample: np.ndarray, units: np.ndarray, may_merge: bool) -> None:
-        """`sample` has records with finite positions, and `units` is the length of each axis's unit."""
-        self._units, self._columns = units, [sample[name] for name in find_roles(cloud.dtype).position]
+    def __init__(self, cloud: ChunkedCloud, seen: Survey, units: np.ndarray, may_merge: bool) -> None:
+        """`units` is the length of each axis's unit."""
+        self._units, self._columns = units, [seen.sample[name] for name in find_roles(cloud.dtype).position]
         self._own = [_own_lattice(column) for column in self._columns]
-        spacing = measure_spacing(cloud, np.array(self._columns, np.float64), units)
+        spacing = measure_spacing(cloud, np.array(self._columns, np.float64), units, seen.scale)
         voxel = self._own_voxel()
         is_solid = 0 < spacing.distance <= SOLID_VOXELS * voxel
-        self._spacing = voxel if is_solid else spacing.distance
+        may_fill = may_merge and spacing.is_surface and cloud.source.format != "las"
+        self._has_voxels = is_solid and may_fill
+        self._fills = self._has_voxels or (may_fill and not self._is_sparse(spacing, seen.sample, cloud.dtype))
+        self._spacing = (
+            voxel if self._has_voxels else min(voxel if is_solid else spacing.distance, spacing.side / LEAST_SPACINGS)
+        )
         self._cell_unit = voxel if 0 < spacing.distance <= SPARSE_VOXELS * voxel else self._spacing
-        # Whole numbers that leave gaps are a sparse scan or a survey, whose points are measurements and not a surface.
-        is_measured = not is_solid and any(map(_is_whole, self._own, self._columns))
-        self._fills = may_merge and spacing.is_surface and not is_measured and cloud.source.format != "las"
-        self._has_voxels = is_solid and self._fills
+        self._own_up_to = SPARSE_VOXELS * spacing.distance
+        self._widths = _voxel_widths(spacing.contrast) if self._has_voxels else np.array(SCAN_WIDTHS)
 
     def colour_rate(self, rate: float) -> float:
         return float(np.interp(rate, RATES, VOXEL_COLOUR_RATES if self._has_voxels else SCAN_COLOUR_RATES))
 
     def resolution(self, rate: float, cell: int | None) -> Resolution:
         """That of a rate or, if it is given, of a cell."""
-        widths = VOXEL_WIDTHS if self._has_voxels else SCAN_WIDTHS
-        width = cell or 2 ** float(np.interp(rate, RATES, np.log2(widths)))
+        width = cell or 2 ** float(np.interp(rate, RATES, np.log2(self._widths)))
         voxels_a_step = math.ceil(round(width, 3) / MAX_CELL)
         cell_width = round(width / voxels_a_step * CELL_STEPS)
         if self._fills and cell_width > CELL_STEPS and (self._has_voxels or width >= LEAST_FILLED_SCAN):
             return self._at_step(self._spacing * voxels_a_step, cell_width)
         return self._at_step(width * (self._cell_unit if cell else self._spacing), 0)
+
+    def _is_sparse(self, spacing: Spacing, sample: np.ndarray, dtype: np.dtype) -> bool:
+        """Whether a scan's points are single measurements, between which there may be anything.
+
+        So are those of a survey, of voxels that leave gaps and of a tiny cloud. Where points have further values, such
+        as lidar's intensity, invented ones would also pay for those again.
+        """
+        is_tiny = spacing.side < LEAST_SPACINGS * spacing.distance
+        further = [sample[name] for name in find_roles(dtype).others if name not in find_normals(dtype)]
+        has_gaps = any(map(_is_whole, self._own, self._columns))
+        return spacing.is_ground or has_gaps or is_tiny or not all(map(_is_flat, further))
 
     def _own_voxel(self) -> float:
         """The step of the cloud's own grid, or 0 if it has none that is alike along all axes."""
@@ -80,15 +99,14 @@ class Curve:
         return min(steps) if steps and math.isclose(min(steps), max(steps), rel_tol=1e-4) else 0
 
     def _at_step(self, step: float, cell_width: int) -> Resolution:
-        step = float(f"{step:.{STEP_DIGITS}g}") if not self._has_voxels else step
-        return Resolution(
-            step or 1, tuple(self._lattice(axis, step or 1, bool(cell_width)) for axis in range(3)), cell_width
-        )
+        step = step if self._has_voxels else float(f"{step:.{STEP_DIGITS}g}") or NO_STEP
+        return Resolution(step, tuple(self._lattice(axis, step, bool(cell_width)) for axis in range(3)), cell_width)
 
     def _lattice(self, axis: int, step: float, fills: bool) -> Decimal | Affine:
         """One of about this step. Voxels and whole numbers stay such, and no axis gets a finer step than its own."""
         own, column, unit = self._own[axis], self._columns[axis], float(self._units[axis])
-        if own and own.spacing * unit <= SOLID_VOXELS * self._spacing and not _is_flat(column):
+        # A lattice far coarser than the spacing is chance, such as that of two floors.
+        if own and own.spacing * unit <= self._own_up_to and not _is_flat(column):
             times = step / unit / own.spacing
             if self._has_voxels or _is_whole(own, column) or (times <= 1 and not fills):
                 times = max(round(min(times, MOST_TIMES)), 1)
@@ -103,6 +121,13 @@ class Curve:
         if isinstance(lattice, Decimal) and column.dtype.kind != "f":  # a plane stays where it is
             return replace(lattice, phase=int(column[0]) % lattice.step)
         return Affine(lattice.spacing, float(column[0]))
+
+
+def _voxel_widths(contrast: float) -> np.ndarray:
+    """Whole numbers, which fill best. Only a rate below 1 has cells that need larger voxels."""
+    factor = np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *WIDTH_FACTORS) if contrast else 1
+    lowest, *widths = VOXEL_WIDTHS
+    return np.array([lowest, *(min(max(round(width * factor), min(width, 2)), MAX_CELL) for width in widths)])
 
 
 def _own_lattice(column: np.ndarray) -> Decimal | Affine | None:

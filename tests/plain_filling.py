@@ -1,0 +1,74 @@
+"""A second decoder that follows docs/format/filling.md, keeps its names, and uses nothing of the package."""
+
+from itertools import product
+
+import numpy as np
+from plain_network import PlainNetwork, coordinates, single
+
+AXES = [tuple(axis) for axis in np.eye(3, dtype=int)]
+
+
+def moved(at, offset, times=1):
+    return tuple(int(a + times * b) for a, b in zip(at, offset, strict=True))
+
+
+def ranks_of(tensors, side, cell_keys):
+    cells, network = {tuple(coordinates(key)) for key in cell_keys}, PlainNetwork(tensors, f"fill{side}")
+    values = {}
+    for block in {moved(cell, corner, -1) for cell in cells for corner in product(range(2), repeat=3)}:
+        offsets = [offset for offset in product(range(-2, 4), repeat=3) if moved(block, offset) in cells]
+        outputs = network.forward({(x + 2) + 6 * (y + 2) + 36 * (z + 2): 4096 for x, y, z in offsets})
+        scores = np.clip(outputs[: side**3] >> 6, -128, 127).tolist()
+        if max(scores) > -80:
+            for x, y, z in product(range(side), repeat=3):
+                values[moved((x, y, z), block, side)] = scores[x + side * (y + side * z)]
+
+    def neighbours(site, axis, outside):
+        return [values.get(moved(site, axis, step), outside) for step in (-1, 1)]
+
+    for axis, outside in zip(AXES, (-128, -512, -2048), strict=True):
+        values = {site: 2 * value + sum(neighbours(site, axis, outside)) for site, value in values.items()}
+
+    def is_peak(site):
+        return any(before < values[site] >= after for before, after in (neighbours(site, a, -8192) for a in AXES))
+
+    peak_gain = int(tensors[f"fill{side}.settings"][0])
+    return {site: value + 64 * peak_gain * is_peak(site) for site, value in values.items()}
+
+
+def voxels_of(tensors, width, origin, low, high, cuts, threshold, cell_keys, stray_keys):
+    """The tile's points, as a sorted list of (x, y, z) from the origin."""
+    side = -(-width // 64)
+    layers = [
+        {(64 * origin[a] % width + 64 * v + 32) * side // width: v for v in range(low[a], high[a] + 1)}
+        for a in range(3)
+    ]
+
+    def voxel_of(a, layer):
+        if layer < min(layers[a]) and not cuts >> a & 1:
+            return low[a]
+        if layer > max(layers[a]) and not cuts >> 3 + a & 1:
+            return high[a]
+        return layers[a].get(layer)
+
+    sites = [site for site, rank in ranks_of(tensors, side, cell_keys).items() if rank > threshold]
+    filled = {tuple(map(voxel_of, range(3), site)) for site in sites}
+    h = 1 if side <= 4 else 2
+    strays = {tuple(np.clip((2 * np.array(coordinates(key)) + 1) * h, low, high).tolist()) for key in stray_keys}
+    return sorted([*(voxel for voxel in filled if None not in voxel), *strays])
+
+
+def interpolated(keys, coarse_levels):
+    cells = dict(
+        zip((tuple(coordinates(key)) for key in sorted({key >> 3 for key in keys})), coarse_levels, strict=True)
+    )
+    levels = []
+    for key in keys:
+        own, sides = coordinates(key >> 3), [2 * (key >> axis & 1) - 1 for axis in range(3)]
+        total, weights = np.zeros(3, single), single(0)
+        for z, y, x in product(range(2), repeat=3):
+            cell, weight = moved(own, np.multiply(sides, (x, y, z))), single(3 ** (3 - x - y - z))
+            if cell in cells:
+                total, weights = total + weight * cells[cell], weights + weight
+        levels.append(total / weights)
+    return np.array(levels)
