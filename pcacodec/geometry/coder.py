@@ -17,6 +17,7 @@ from pcacodec.geometry.octree_mode import OctreeMode
 from pcacodec.geometry.placing import Placed
 from pcacodec.geometry.reference_mode import read_reference, write_reference
 from pcacodec.geometry.scan_mode import ScanMode
+from pcacodec.geometry.track import Track
 from pcacodec.stream.header import Coding
 from pcacodec.stream.tile import Kind, Streams, Tile
 from pcacodec.stream.wire import Reader, Writer, check
@@ -48,11 +49,11 @@ def load_filling(preset: str, folder: Path | None, digest: bytes | None = None) 
 
 
 class GeometryCoder:
-    def __init__(self, coding: Coding, weights: Path | None, spare_thread: bool = False) -> None:
+    def __init__(self, coding: Coding, weights: Path | None, spare_thread: bool, track: Track | None) -> None:
         self._coding, self._types = coding, coding.types(coding.roles.position)
-        self._weights, self._spare_thread = weights, spare_thread
+        self._weights, self._spare_thread, self._track = weights, spare_thread, track
         self._load_occupancy = partial(Occupancy, coding.preset, weights, coding.geometry_coder.weights)
-        self._octree = OctreeMode(self._types, self._load_occupancy)
+        self._octree = OctreeMode(self._types, self._load_occupancy, track)
         self._scan = ScanMode(self._types)
         self._modes: dict[int, PositionMode] = {OCTREE: self._octree, SCAN: self._scan, LOOSE: self._scan}
 
@@ -63,7 +64,9 @@ class GeometryCoder:
         check(visual and visual.cell_width, "a tile is filled, and its cells have no width")
         assert visual is not None
         filling = load_filling(self._coding.preset, self._weights, visual.filling_coder.weights)
-        return FilledMode(self._types, visual.cell_width, filling, self._load_occupancy(), self._spare_thread)
+        return FilledMode(
+            self._types, visual.cell_width, filling, self._load_occupancy(), self._spare_thread, self._track
+        )
 
     def encode(self, placed: Placed, write_properties: PropertyWriter) -> CodedPositions:
         head, number = Writer(), self._choose_mode(placed, write_properties)
@@ -89,11 +92,13 @@ class GeometryCoder:
         is_plain, number = divmod(head.uint(PLAIN + FILLED), PLAIN)
         grid: Grid | None = None if number == LOOSE else PLAIN_GRID if is_plain else read_grid(head, self._types)
         if reference is not None:
-            return read_reference(head, grid, reference)
-        if number == FILLED:
+            opened = read_reference(head, grid, reference)
+        elif number == FILLED:
             assert grid is not None
-            return self.filled_mode().read(tile, count, grid, head)
-        return self._modes[number].read(tile, count, grid, properties)._replace(grid=grid)
+            opened = self.filled_mode().read(tile, count, grid, head)
+        else:
+            opened = self._modes[number].read(tile, count, grid, properties)
+        return opened._replace(grid=grid)
 
     def _choose_mode(self, placed: Placed, write_properties: PropertyWriter) -> int:
         """Whichever a sample says is smaller. The order that a mode needs decides what the properties cost, too."""

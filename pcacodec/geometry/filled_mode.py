@@ -15,6 +15,8 @@ from pcacodec.geometry.grid import Grid, TreeOrder
 from pcacodec.geometry.interface import Opened
 from pcacodec.geometry.occupancy import Occupancy
 from pcacodec.geometry.placing import Filling, Placed
+from pcacodec.geometry.track import Track
+from pcacodec.motion.history import History
 from pcacodec.stream.limits import CELL_STEPS, MAX_FILLED_ORIGIN, filling_limit
 from pcacodec.stream.tile import Kind, Tile
 from pcacodec.stream.wire import Reader, Writer, check
@@ -48,11 +50,17 @@ class _Bounds(NamedTuple):
 
 class FilledMode:
     def __init__(
-        self, types: list[np.dtype], width: int, filling: Weights, occupancy: Occupancy, spare_thread: bool
+        self,
+        types: list[np.dtype],
+        width: int,
+        filling: Weights,
+        occupancy: Occupancy,
+        spare_thread: bool,
+        track: Track | None,
     ) -> None:
         """`width` is that of a cell, in 1 / CELL_STEPS of a voxel."""
         self._types, self._width, self._spare_thread = types, width, spare_thread
-        self._tensors, self._occupancy = filling.tensors, occupancy
+        self._tensors, self._occupancy, self._track = filling.tensors, occupancy, track
         # The network fills a block with a whole number of voxels a side. If that is too many, some layers are skipped.
         self._side = -(-width // CELL_STEPS)
         self._stray_level = 1 if self._side <= FINE_STRAYS_UP_TO else 2
@@ -69,7 +77,7 @@ class FilledMode:
         bounds = _Bounds.around(xyz if own is voxels else to_cells(own), xyz)
         shifts = [axis.origin * CELL_STEPS % self._width / CELL_STEPS + 0.5 for axis in grid]
         places = (xyz + shifts) / width
-        cells = choose_cells(self._occupancy, places, width)
+        cells = choose_cells(self._occupancy, places, width, self._history(grid))
         blocks = self._blocks_within(cells.keys, filling_limit(len(voxels)))
         if blocks is None:
             return None
@@ -100,7 +108,8 @@ class FilledMode:
         )
         check(np.less_equal(low, high).all(), "a tile ends before it starts")
 
-        blocks = self._blocks_within(self._occupancy.decode(tile.one(Kind.CELLS), cell_count), filling_limit(count))
+        cells = self._occupancy.decode(tile.one(Kind.CELLS), cell_count, self._history(grid))
+        blocks = self._blocks_within(cells, filling_limit(count))
         if blocks is None:
             raise StreamError("the stream is damaged: a tile has too many blocks for its points")
         ranking = Ranking(self._tensors, blocks, self._side, self._spare_thread)
@@ -109,6 +118,9 @@ class FilledMode:
         keys = self._with_strays(filled, strays, bounds)
         check(len(keys) == count, "a tile's cells fill with another number of points")
         return Opened(keys, slice(None), lambda: self._positions(keys, grid))
+
+    def _history(self, grid: Grid) -> History | None:
+        return self._track.on(grid, self._width) if self._track else None
 
     def _blocks_within(self, cells: np.ndarray, limit: int) -> Blocks | None:
         """The cells' blocks, or None if to list or to fill them would take more memory than the limit allows."""

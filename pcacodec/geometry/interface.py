@@ -19,7 +19,7 @@ class Opened(NamedTuple):
     keys: np.ndarray  # rising
     rows: np.ndarray | slice  # where the points of these keys stand among the decoded ones
     finish: Callable[[], list[np.ndarray]]  # gives x, y and z
-    grid: Grid | None = None
+    grid: Grid | None = None  # that the keys are on
 
 
 class PositionMode(Protocol):

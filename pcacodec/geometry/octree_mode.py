@@ -12,6 +12,7 @@ from pcacodec.geometry.grid import Axis, Grid
 from pcacodec.geometry.interface import POSITION_COLUMNS, Opened
 from pcacodec.geometry.occupancy import Occupancy
 from pcacodec.geometry.placing import Placed
+from pcacodec.geometry.track import Track
 from pcacodec.stream.tile import Kind, Streams, Tile
 from pcacodec.stream.wire import check
 
@@ -24,12 +25,12 @@ FULLNESS, SHARE_SPENT = (0.25, 0.5), (0.75, 0.35)
 class OctreeMode:
     in_tree_order = True
 
-    def __init__(self, types: list[np.dtype], load_occupancy: Callable[[], Occupancy]) -> None:
-        self._types, self._load_occupancy = types, load_occupancy
+    def __init__(self, types: list[np.dtype], load_occupancy: Callable[[], Occupancy], track: Track | None) -> None:
+        self._types, self._load_occupancy, self._track = types, load_occupancy, track
 
     def write(self, placed: Placed, properties: TableWriter) -> Streams:
-        table = TableWriter(properties.count)
-        occupancy = self._load_occupancy().encode(_write_repeats(table, placed.order.keys))
+        table, history = TableWriter(properties.count), self._track.on(placed.grid) if self._track else None
+        occupancy = self._load_occupancy().encode(_write_repeats(table, placed.order.keys), history)
         table.follow(properties)
         _write_remainders(table, placed, placed.order.rows)
         return [(Kind.OCCUPANCY, occupancy), (Kind.POSITIONS, table.finish())]
@@ -38,7 +39,8 @@ class OctreeMode:
         assert grid is not None
         table = TableReader(tile.one(Kind.POSITIONS), count, POSITION_COLUMNS)
         cell_count, cell_of_point = _read_repeats(table)
-        keys = self._load_occupancy().decode(tile.one(Kind.OCCUPANCY), cell_count)[cell_of_point]
+        history = self._track.on(grid) if self._track else None
+        keys = self._load_occupancy().decode(tile.one(Kind.OCCUPANCY), cell_count, history)[cell_of_point]
 
         def finish() -> list[np.ndarray]:
             table.follow(properties())

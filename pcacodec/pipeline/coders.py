@@ -13,7 +13,10 @@ from pcacodec.core.weights import digests_in
 from pcacodec.errors import WeightsError
 from pcacodec.geometry.coder import ARITHMETICS as GEOMETRY_ARITHMETICS
 from pcacodec.geometry.coder import FILLING_ARITHMETICS, GeometryCoder, load_filling
+from pcacodec.geometry.grid import Grid
 from pcacodec.geometry.occupancy import Occupancy
+from pcacodec.geometry.track import Track
+from pcacodec.motion.history import History
 from pcacodec.normals import ARITHMETICS as NORMAL_ARITHMETICS
 from pcacodec.normals import find_normals
 from pcacodec.options import DEFAULT_RATE, Options
@@ -23,15 +26,34 @@ from pcacodec.stream.limits import CELL_STEPS, MAX_CELL, RATE_STEPS
 from pcacodec.stream.wire import check, require_known
 
 
+class Tracks(NamedTuple):
+    """A tile's way through a sequence. The two do not depend on each other, so their coders can run side by side."""
+
+    geometry: Track = Track()
+    colour: Track = Track()
+
+    def next(self, coding: Coding) -> "Tracks":
+        colour_coder = coding.preset, coding.model, coding.colour_method, coding.colour_coder
+        return Tracks(self.geometry.next((coding.preset, coding.geometry_coder)), self.colour.next(colour_coder))
+
+
 class Runtime(NamedTuple):
     """What coding needs that a stream does not record."""
 
     weights: Path | None = None
     device: str | None = None
     spare_thread: bool = False  # a tile may use a second thread
+    tracks: Tracks | None = None  # in a sequence
+
+    def for_next_frame(self, coding: Coding) -> "Runtime":
+        """With tracks that lead on from these, which stay as they are."""
+        return self._replace(tracks=self.tracks and self.tracks.next(coding))
+
+    def colour_history(self, grid: Grid | None) -> History | None:
+        return self.tracks.colour.on(grid) if self.tracks else None
 
     def geometry_coder(self, coding: Coding) -> GeometryCoder:
-        return GeometryCoder(coding, self.weights, self.spare_thread)
+        return GeometryCoder(coding, self.weights, self.spare_thread, self.tracks.geometry if self.tracks else None)
 
     def colour_coder(self, coding: Coding) -> ColourCoder:
         return open_colour_coder(coding, self.weights, self.device, coding.colour_coder.weights)

@@ -15,12 +15,12 @@ from pcacodec.colour import DEFAULT_MODEL, REGISTRY
 from pcacodec.core.morton import MAX_DEPTH
 from pcacodec.errors import InputError, OptionError
 from pcacodec.geometry.reference_mode import WRONG_REFERENCE
-from pcacodec.pipeline.coders import Runtime
+from pcacodec.pipeline.coders import Runtime, Tracks
 from pcacodec.pipeline.ordering import restore_order
 from pcacodec.pipeline.spool import Bin, Records, Scratch, Spool, open_spool
 from pcacodec.pipeline.tile_decoder import decode_tile
 from pcacodec.pipeline.tiling import distribute
-from pcacodec.stream.container import StreamReader
+from pcacodec.stream.container import Stream
 from pcacodec.stream.header import Coding, ColourMethod, Header
 from pcacodec.stream.regions import Box
 from pcacodec.stream.tile import Tile
@@ -45,7 +45,7 @@ class Selection(NamedTuple):
 
 @contextmanager
 def decode_stream(
-    reader: StreamReader,
+    reader: Stream,
     selection: Selection,
     reference: ChunkedCloud | None,
     runtime: Runtime,
@@ -53,10 +53,12 @@ def decode_stream(
     scratch: Scratch | None,
     progress: Progress,
     max_memory: float | None = math.inf,
+    tracks: Sequence[Tracks | None] = (),
 ) -> Iterator[ChunkedCloud]:
     """The cloud, whose tiles are decoded as its chunks are asked for.
 
     A caller that will hold all the chunks gives the `max_memory` that they may take, or None for all that is free.
+    A frame of a sequence has `tracks` for each tile.
     """
     header, coding = reader.header, reader.header.coding
     _check_request(coding, selection, reference)
@@ -71,8 +73,11 @@ def decode_stream(
         references: Sequence[Bin | None] = [None] * len(header.tiles)
         if reference is not None:
             references = _tile_reference(reference, header, cleanup.enter_context(open_spool(header.points, scratch)))
+        runtimes = [runtime._replace(tracks=each) for each in tracks] or [runtime] * len(header.tiles)
         tasks = (
-            partial(_decode_part, tile, header.tiles[k].points, coding, runtime, references[k], box, selection.level)
+            partial(
+                _decode_part, tile, header.tiles[k].points, coding, runtimes[k], references[k], box, selection.level
+            )
             for k, tile in reader.tiles(set(wanted))
         )
         batches = _with_progress(workers.run(tasks), counts, most_points, progress)

@@ -12,11 +12,12 @@ from pcacodec.cloud import ChunkedCloud
 from pcacodec.core.weights import digests_in
 from pcacodec.options import DEFAULT_RATE, Options
 from pcacodec.pipeline import tiling
-from pcacodec.pipeline.coders import Runtime, choose_coding, weights_of, with_rate
+from pcacodec.pipeline.coders import Runtime, Tracks, choose_coding, weights_of, with_rate
 from pcacodec.pipeline.colour_choice import SEARCH_SHARE, choose_colour, tiles_psnr
 from pcacodec.pipeline.describe import describe
 from pcacodec.pipeline.distortion import BothWays, greatest_error, mean_squared
 from pcacodec.pipeline.editing import edit
+from pcacodec.pipeline.prediction import Continuity, Plan
 from pcacodec.pipeline.rounding import Rounding, asked_lattices, refuse_to_flatten
 from pcacodec.pipeline.sort_finder import SortFinder
 from pcacodec.pipeline.spool import Scratch, Spool, open_spool
@@ -45,17 +46,22 @@ def encode_stream(
     """`cloud` has a count, and its chunks can be gone through again and again."""
     progress(0, cloud.count or 0)
     encoder = Encoder(cloud, options, workers, scratch)
-    if options.size or (options.visual and (options.psnr or options.bpp)):
-        from pcacodec.pipeline.targets import write_on_target
-
-        return write_on_target(encoder, file, progress)
-    return encoder.write(file, encoder.quality_at(options.rate or DEFAULT_RATE), progress)
+    return encoder.write_as_asked(file, encoder.quality_at(options.rate or DEFAULT_RATE), progress)
 
 
 class Encoder:
     """What the first pass over a cloud settles. From there the cloud can be written at any quality."""
 
-    def __init__(self, cloud: ChunkedCloud, options: Options, workers: Workers, scratch: Scratch | None) -> None:
+    def __init__(
+        self,
+        cloud: ChunkedCloud,
+        options: Options,
+        workers: Workers,
+        scratch: Scratch | None,
+        before: Continuity | None = None,
+    ) -> None:
+        """A frame of a sequence is given what the one `before` it left."""
+        self._before, self._afters = before, dict[Coding, Continuity]()
         cloud, self._notes, rounded = edit(cloud, options)
         self.cloud, self.options, self._workers, self._scratch = cloud, options, workers, scratch
         self.count, record_size = cloud.count or 0, cloud.dtype.itemsize
@@ -76,9 +82,28 @@ class Encoder:
             from pcacodec.pipeline.visual.resolution import Curve
 
             self._curve = Curve(cloud, self._seen, self._units, may_merge=not self._ordered)
+        if before:
+            self._regions, self._curve, _ = before.plan_for(self._plan, sample)
+
+    @property
+    def _plan(self) -> Plan:
+        return Plan(self._regions, self._curve, self.coding.types(self.coding.roles.position))
 
     def quality_at(self, rate: float) -> Quality:
         return Quality(rate, self._curve.colour_rate(rate) if self._curve else rate)
+
+    def write_as_asked(self, file: BinaryIO, quality: Quality, progress: Progress) -> Summary:
+        """At this quality, unless the options have a target that takes a search over whole streams."""
+        options = self.options
+        if options.size or (options.visual and (options.psnr or options.bpp)):
+            from pcacodec.pipeline.targets import write_on_target
+
+            return write_on_target(self, file, progress)
+        return self.write(file, quality, progress)
+
+    def continuity(self, kept: Header) -> Continuity:
+        """For the next frame of a sequence, given which of the streams that were written is kept."""
+        return self._afters[kept.coding]
 
     def write(self, file: BinaryIO, quality: Quality, progress: Progress) -> Summary:
         """The second pass."""
@@ -91,6 +116,10 @@ class Encoder:
         )
         with open_spool(self.count, self._scratch) as spool:
             sort, tiles, jobs = self._distribute(spool, coding, rounding, None if self._ordered else resolution)
+            regions = tiling.without_needless_box(self._regions, set(spool.bins))
+            if self._before:
+                pasts = zip(jobs, self._before.past.tracks_for(regions, tiles, self.count), strict=True)
+                jobs = [job._replace(runtime=job.runtime._replace(tracks=tracks)) for job, tracks in pasts]
             choice = choose_colour(
                 jobs, coding._replace(numbered=self._ordered and not sort), self._seen, options, workers, progress
             )
@@ -102,7 +131,7 @@ class Encoder:
                 input_checksum=self._seen.checksum,
                 options_checksum=options.checksum,
                 source=cloud.source,
-                regions=tiling.without_needless_box(self._regions, set(spool.bins)),
+                regions=regions,
                 tiles=tiles,
                 edits=(*((name, 0.0) for name in options.drop), *options.round.items()),
             )
@@ -110,11 +139,14 @@ class Encoder:
             if resolution:  # the header must wait for the tiles, which say how many points there are now
                 coded = list(coded)
                 header = self._with_new_points(header, coded, rounding, resolution)
-            writer, errors = StreamWriter(file, header), list[BothWays]()
+            writer, errors, tracks = StreamWriter(file, header), list[BothWays](), list[Tracks | None]()
             for each in coded:
                 writer.add(each.tile)
                 errors.append(each.luma_errors)
+                tracks.append(each.tracks)
 
+        if self._before:
+            self._afters[header.coding] = self._before.after(header, tracks, self._plan)
         info, moved = describe(writer), header.moves.farthest if header.moves else rounding.error
         is_rounded = options.visual or options.precision or options.bits
         advice = [] if is_rounded else _rounding_advice(info)

@@ -7,12 +7,13 @@ import numpy as np
 from pcacodec.colour.coder import colour_checksum
 from pcacodec.colour.interface import Channels, CodedColour
 from pcacodec.columns.table import TableReader
-from pcacodec.core.sorting import coarse_cell_middles
+from pcacodec.core.sorting import BITS_A_LEVEL, coarse_cell_middles, run_starts
 from pcacodec.geometry.grid import fine_cells
 from pcacodec.geometry.interface import Opened
 from pcacodec.pipeline.coders import Runtime
 from pcacodec.pipeline.spool import Bin, Records
-from pcacodec.stream.header import Coding
+from pcacodec.stream.colour_scale import to_type
+from pcacodec.stream.header import Coding, ColourMethod
 from pcacodec.stream.tile import Kind, Tile
 from pcacodec.stream.wire import check, checksum_of
 from pcacodec.system.workers import in_background
@@ -38,9 +39,9 @@ def decode_tile(
         return normals
 
     exact = in_background(finish_exact, runtime.spare_thread)
-    channels = _decode_colour(tile, opened.keys, coding, runtime, level)
+    channels = _decode_colour(tile, opened, coding, runtime, level)
     normals = exact()
-    check(exact_checksum(records, normals, coding) == tile.exact_checksum, "the decoded points fail their checksum")
+    check(tile.has_exact(exact_checksum(records, normals, coding)), "the decoded points fail their checksum")
     if level:
         shown, rows = records.take(np.arange(count)[opened.rows][coarse_cell_middles(opened.keys, level)]), slice(None)
     else:
@@ -84,12 +85,20 @@ def _decode_normals(tile: Tile, opened: Opened, points: np.ndarray, coding: Codi
     return coder.decode(cells, tile.one(Kind.NORMALS), coding.types(coding.roles.normal))
 
 
-def _decode_colour(tile: Tile, keys: np.ndarray, coding: Coding, runtime: Runtime, level: int) -> Channels:
+def _decode_colour(tile: Tile, opened: Opened, coding: Coding, runtime: Runtime, level: int) -> Channels:
     if not coding.roles.colour:
         return []
     coder, coded = runtime.colour_coder(coding), CodedColour(tile.all(Kind.COLOUR), tile.one(Kind.COLOUR_TABLE))
-    if level:
-        return coder.preview(keys, coded, level)
-    channels = coder.decode(keys, coded)
-    check(colour_checksum(coder, channels) == tile.colour_checksum, "the decoded colours fail their checksum")
-    return channels
+    history = runtime.colour_history(opened.grid)
+    if level and (history is None or coding.colour_method == ColourMethod.LABELS):
+        return coder.preview(opened.keys, coded, level)
+    channels = coder.decode(opened.keys, coded, history)  # even for a preview, since the next frame needs all of it
+    check(tile.has_colour(colour_checksum(coder, channels)), "the decoded colours fail their checksum")
+    return _cell_means(opened.keys, channels, level) if level else channels
+
+
+def _cell_means(keys: np.ndarray, channels: Channels, level: int) -> Channels:
+    starts = np.flatnonzero(run_starts(keys >> BITS_A_LEVEL * level))
+    counts = np.diff(starts, append=len(keys))
+    means = (np.add.reduceat(channel, starts, dtype=np.float64) / counts for channel in channels)
+    return [to_type(mean, channel.dtype, -np.inf, np.inf) for mean, channel in zip(means, channels, strict=True)]

@@ -12,7 +12,8 @@ from pcacodec.columns.table import TableWriter
 from pcacodec.errors import PcacodecError
 from pcacodec.geometry.grid import fine_cells
 from pcacodec.geometry.placing import Placed, place
-from pcacodec.pipeline.coders import Runtime
+from pcacodec.geometry.track import Track
+from pcacodec.pipeline.coders import Runtime, Tracks
 from pcacodec.pipeline.distortion import NO_ERRORS, BothWays, Errors, luma_of
 from pcacodec.pipeline.rounding import Lattices
 from pcacodec.pipeline.self_check import check_build
@@ -42,6 +43,7 @@ class TileColour(NamedTuple):
     coded: CodedColour
     checksum: int
     errors: BothWays  # of luma, in levels
+    track: Track | None = None
 
 
 class CodedTile(NamedTuple):
@@ -49,6 +51,7 @@ class CodedTile(NamedTuple):
     points: int  # that it decodes to
     luma_errors: BothWays
     moves: BothWays  # by resampling
+    tracks: Tracks | None  # for the next frame of a sequence
 
 
 class _Exact(NamedTuple):
@@ -71,9 +74,12 @@ def encode_tile(job: TileJob, colour: TileColour | None = None) -> CodedTile:
     streams = [(kind, data) for kind, data in [*exact.streams, (Kind.COLOUR_TABLE, colour.coded.table)] if data]
     streams += [(Kind.COLOUR, data) for data in colour.coded.streams]
     tile = Tile(exact_checksum(exact.records, exact.normals, job.coding), colour.checksum, streams)
-    if job.verify:
-        _verify(tile, exact.records, job)
-    return CodedTile(tile, len(exact.records.points), colour.errors, encoder.moves)
+    tracks = encoder.runtime.tracks
+    if job.verify:  # the next frame then starts from what a decoder really has
+        tracks = _verify(tile, exact.records, job)
+    elif tracks and colour.track:
+        tracks = tracks._replace(colour=colour.track)
+    return CodedTile(tile, len(exact.records.points), colour.errors, encoder.moves, tracks)
 
 
 def encode_tile_colour(job: TileJob) -> TileColour:
@@ -90,12 +96,14 @@ class _TileEncoder:
 
     def __init__(self, job: TileJob) -> None:
         check_build()  # here, because a cluster's workers have builds of their own
-        self.coding, self.runtime, self.roles = job.coding, job.runtime, job.coding.roles
+        self.coding, self.runtime, self.roles = job.coding, job.runtime.for_next_frame(job.coding), job.coding.roles
         points, rows = job.points.load()
         self.moves, placed = NO_ERRORS, None
         self._comparison: Comparison | None = None
         if job.resampling and job.finite:
-            points, self.moves, placed, self._comparison = job.resampling.resample(points, job.coding, job.runtime)
+            points, self.moves, placed, self._comparison = job.resampling.resample(points, job.coding, self.runtime)
+            if placed is None:  # a filling that was given up must leave no trace
+                self.runtime = job.runtime.for_next_frame(job.coding)
         self.records = Records(points, rows if job.coding.numbered else None)
         self.placed: Placed = placed or place(
             _columns(points, self.roles.position), job.lattices, job.units, job.finite
@@ -109,8 +117,9 @@ class _TileEncoder:
         if not self.roles.colour:
             return NO_COLOUR
         coder, channels = self.runtime.colour_coder(self.coding), self.in_tree_order_of(self.roles.colour)
-        coded, decoded = coder.encode(self.placed.order.keys, channels)
-        return TileColour(coded, colour_checksum(coder, decoded), self._luma_errors(channels, decoded))
+        coded, decoded = coder.encode(self.placed.order.keys, channels, self.runtime.colour_history(self.placed.grid))
+        track = self.runtime.tracks.colour if self.runtime.tracks else None
+        return TileColour(coded, colour_checksum(coder, decoded), self._luma_errors(channels, decoded), track)
 
     def encode_exact(self) -> _Exact:
         coded = self.runtime.geometry_coder(self.coding).encode(self.placed, self._write_properties)
@@ -152,15 +161,16 @@ def _columns(points: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
     return [np.ascontiguousarray(points[name]) for name in names]
 
 
-def _verify(tile: Tile, expected: Records, job: TileJob) -> None:
+def _verify(tile: Tile, expected: Records, job: TileJob) -> Tracks | None:
     """Decodes the tile's bytes. The decoder itself holds all that is lossy to the encoder's checksums."""
-    coding, roles = job.coding, job.coding.roles
+    coding, roles, runtime = job.coding, job.coding.roles, job.runtime.for_next_frame(job.coding)
     reference = job.points if coding.attributes_only else None
     try:
-        decoded = decode_tile(Tile.unpack(tile.pack()), len(expected.points), coding, job.runtime, reference)
+        decoded = decode_tile(Tile.unpack(tile.pack()), len(expected.points), coding, runtime, reference)
     except PcacodecError as error:
         raise PcacodecError(f"verification failed: {error}") from error
     names = roles.position + roles.others + (() if coding.colour_method == ColourMethod.LOSSY else roles.colour)
     same = all(decoded.points[name].tobytes() == expected.points[name].tobytes() for name in names)
     if not same or not np.array_equal(decoded.rows, expected.rows):  # type: ignore[arg-type]
         raise PcacodecError("verification failed: the stream does not decode to the input")
+    return runtime.tracks

@@ -6,15 +6,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pcacodec.core.weights import digests_in
-from pcacodec.options import Options
+from pcacodec.errors import OptionError
+from pcacodec.motion.history import rate_offset
+from pcacodec.options import DEFAULT_RATE, Options
 from pcacodec.pipeline.coders import Runtime
 from pcacodec.pipeline.decoder import Selection
 from pcacodec.pipeline.editing import edit
-from pcacodec.pipeline.encoder import encode_stream
+from pcacodec.pipeline.encoder import Encoder, Quality
+from pcacodec.pipeline.prediction import Continuity
+from pcacodec.pipeline.sequence_info import bitrate_words
 from pcacodec.pipeline.spool import Scratch
 from pcacodec.pipeline.survey import input_checksum
 from pcacodec.pipeline.tiling import LARGE_TILE
 from pcacodec.sequence.decoding import GroupDecoder, Request
+from pcacodec.sequence.rate_control import RateControl, Rates, stored_rate
 from pcacodec.sequence.sources import FrameSource, errors_named
 from pcacodec.sequence.timing import Timing
 from pcacodec.sequence.workers import Pace
@@ -23,6 +28,8 @@ from pcacodec.stream.group import Frame, GroupPacker, origin_of
 from pcacodec.stream.sequence import frames_in
 from pcacodec.summary import Summary
 from pcacodec.system.workers import Workers
+
+GROUP_FRAMING = 14  # about the bytes that a group takes besides its frames
 
 
 class SpanJob(NamedTuple):
@@ -33,9 +40,8 @@ class SpanJob(NamedTuple):
     earlier: list[bytes]  # the groups that a stopped run left in this place
 
     @property
-    def groups(self) -> list[slice]:
-        keyint = self.timing.header.keyint
-        return [slice(first, first + keyint) for first in range(0, len(self.frames), keyint)]
+    def groups(self) -> int:
+        return -(-len(self.frames) // self.timing.header.keyint)
 
 
 class CodedSpan(NamedTuple):
@@ -46,26 +52,67 @@ class CodedSpan(NamedTuple):
 def encode_span(job: SpanJob, pace: Pace) -> CodedSpan:
     if job.earlier and _made_earlier(job, pace):
         return CodedSpan(job.earlier, [])
-    packers, summaries, checksums = [], [], []
-    for group in job.groups:
-        packers.append(GroupPacker())
-        for source in job.frames[group]:
-            frame, summary = _encode_frame(source, job.options, job.scratch, pace)
-            packers[-1].add(frame)
-            summaries.append(summary)
-            checksums.append(frame.header.input_checksum)
-            pace.advance()
-    origin = _origin(job, checksums)
-    return CodedSpan([packer.finish(origin) for packer in packers], summaries)
+    if job.timing.bitrate:
+        return _encode_to_bitrate(job, job.timing.bitrate, pace)
+    encoder, rate = _SpanEncoder(job, pace), job.options.rate or DEFAULT_RATE
+    for _ in job.frames:
+        encoder.encode_next(Rates(rate, rate))
+        pace.advance()
+    return encoder.finish()
 
 
-def _encode_frame(source: FrameSource, options: Options, scratch: Scratch, pace: Pace) -> tuple[Frame, Summary]:
-    # Groups keep the cores busy, so a frame is spared the cuts that a still cloud makes for its threads.
-    options, stream = replace(options, tile_points=options.tile_points or LARGE_TILE), io.BytesIO()
-    with errors_named(source.name), Workers(pace.threads) as workers, source.open() as cloud:
-        summary = encode_stream(cloud, stream, options, workers, scratch, lambda _done, _total: pace.advance(0))
-    reader = StreamReader(stream)
-    return Frame(source.name, reader.header, [tile for _, tile in reader.tiles()]), summary
+def _encode_to_bitrate(job: SpanJob, bitrate: float, pace: Pace) -> CodedSpan:
+    count, header = len(job.frames), job.timing.header
+    seconds, framing = count / float(header.fps), GROUP_FRAMING * job.groups
+    keys = [number % header.keyint == 0 for number in range(count)]
+    control = RateControl(bitrate * seconds / 8 - framing, keys, job.options.visual and not job.options.cell)
+    while control.done < count:
+        if not control.done:
+            encoder = _SpanEncoder(job, pace)
+        control.record(*encoder.encode_next(control.rates))
+        pace.advance(max(control.done - pace.frames_done, 0))
+    if control.is_out_of_reach:
+        least = bitrate_words(8 * (control.spent + framing) / seconds)
+        advice = "" if job.options.visual else ". `visual` goes lower."
+        raise OptionError(f"`bitrate` is out of reach: from {job.frames[0].name} on, the frames need {least}{advice}")
+    return encoder.finish()
+
+
+class _SpanEncoder:
+    """One pass over a span's frames."""
+
+    def __init__(self, job: SpanJob, pace: Pace) -> None:
+        self._job, self._pace = job, pace
+        # Groups keep the cores busy, so a frame is spared the cuts that a still cloud makes for its threads.
+        self._options = replace(job.options, tile_points=job.options.tile_points or LARGE_TILE)
+        self._packers: list[GroupPacker] = []
+        self._summaries: list[Summary] = []
+        self._checksums: list[int] = []
+        self._continuity = Continuity()
+
+    def encode_next(self, rates: Rates) -> tuple[int, int]:
+        """Returns the bytes that the frame takes, and how many of them are lossy colour."""
+        job, number, keyint = self._job, len(self._summaries), self._job.timing.header.keyint
+        source, position = job.frames[number], number % keyint
+        if not position:
+            self._packers.append(GroupPacker())
+            self._continuity = Continuity()
+        offset = rate_offset(position, min(keyint, len(job.frames) - number + position))
+        stream = io.BytesIO()
+        with errors_named(source.name), Workers(self._pace.threads) as workers, source.open() as cloud:
+            encoder = Encoder(cloud, self._options, workers, job.scratch, self._continuity)
+            quality = Quality(rates.shape, stored_rate(encoder.quality_at(rates.colour).colour_rate + offset))
+            summary = encoder.write_as_asked(stream, quality, lambda _done, _total: self._pace.advance(0))
+        reader = StreamReader(stream)
+        size = self._packers[-1].add(Frame(source.name, reader.header, [tile for _, tile in reader.tiles()]))
+        self._continuity = encoder.continuity(reader.header)
+        self._summaries.append(summary)
+        self._checksums.append(reader.header.input_checksum)
+        return size, summary.info.bytes.colour if summary.info.colour == "lossy" else 0
+
+    def finish(self) -> CodedSpan:
+        origin = _origin(self._job, self._checksums)
+        return CodedSpan([packer.finish(origin) for packer in self._packers], self._summaries)
 
 
 def _made_earlier(job: SpanJob, pace: Pace) -> bool:
@@ -90,7 +137,7 @@ def _verify_earlier(job: SpanJob, pace: Pace) -> None:
     for group in job.earlier:
         decoder = GroupDecoder(group, request)
         for _ in range(frames_in(group)):
-            decoder.discard(pace.threads)
+            decoder.skip(pace.threads)
             pace.advance(0)
 
 

@@ -194,7 +194,7 @@ class _SpanQueue:
 
     def _submit(self, count: int) -> None:
         job = SpanJob(self._waiting[:count], self._options, self.timing, self._scratch, [])
-        groups = range(self._groups_submitted, self._groups_submitted + len(job.groups))
+        groups = range(self._groups_submitted, self._groups_submitted + job.groups)
         self._waiting, self._groups_submitted = self._waiting[count:], groups.stop
         if self._earlier is not None and groups.stop <= self._earlier.groups:
             with suppress(StreamError):  # it is damaged, or has been written over

@@ -31,6 +31,10 @@ class Stream:
         self.payloads = dict.fromkeys(PURPOSES, 0)
         self._header_checksum = 0
 
+    def tiles(self, wanted: Container[int] | None = None) -> Iterator[tuple[int, Tile]]:
+        """The tiles with these indices, or all, each after its index."""
+        raise NotImplementedError("a stream that is being written cannot be read")
+
     def _count(self, tile: Tile) -> Tile:
         for purpose in PURPOSES:
             self.payloads[purpose] += tile.size(purpose)
@@ -77,7 +81,6 @@ class StreamReader(Stream):
         check(file.tell() == self.size, "bytes follow its last tile")
 
     def tiles(self, wanted: Container[int] | None = None) -> Iterator[tuple[int, Tile]]:
-        """The tiles with these indices, or all."""
         for index, start in enumerate(self._starts):
             if wanted is None or index in wanted:
                 self._file.seek(start)

@@ -21,6 +21,7 @@ from pcacodec.stream.wire import Reader, Writer, check
 MAX_DESCRIPTION = 2 * MAX_METADATA  # bytes, once inflated
 MAX_NAME_BYTES = 255
 NAME_ENDINGS = (".ply", ".pcd", ".las", ".laz")
+CHECKSUM_BITS = 16  # kept of each of a tile's two. They only guard the decoder: the group's own finds damage.
 DESCRIBED = (Kind.GRID, Kind.REFERENCE)  # the streams that are part of the description, and so count as header
 
 
@@ -99,7 +100,7 @@ def _split(frame: Frame) -> tuple[bytes, bytes]:
     description.blob(source.metadata)
     description.blob(format_2.pack_header(bare)[0])
     for _, tile in frame.tiles():
-        rest.u32(tile.exact_checksum, tile.colour_checksum)
+        rest.u32(tile.exact_checksum % 2**CHECKSUM_BITS * 2**CHECKSUM_BITS + tile.colour_checksum % 2**CHECKSUM_BITS)
         description.uint(len(tile.streams))
         for kind, data in tile.streams:
             description.uint(kind)
@@ -114,11 +115,11 @@ def _join(description: Reader, rest: Reader) -> Frame:
     check(not header.source.metadata and len(metadata) <= MAX_METADATA, "a frame has too much metadata")
     tiles = []
     for _ in header.tiles:
-        checksums, streams = (rest.u32(), rest.u32()), []
+        (exact_checksum, colour_checksum), streams = divmod(rest.u32(), 2**CHECKSUM_BITS), []
         for _ in range(description.uint(MAX_TILE_STREAMS)):
             kind = Kind(description.uint(max(Kind)))
             streams.append((kind, (description if kind in DESCRIBED else rest).blob()))
-        tiles.append(Tile(*checksums, streams))
+        tiles.append(Tile(exact_checksum, colour_checksum, streams, CHECKSUM_BITS))
     description.finish()
     return Frame(name, header._replace(source=replace(header.source, metadata=metadata)), tiles)
 

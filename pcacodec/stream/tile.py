@@ -33,6 +33,13 @@ class Tile(NamedTuple):
     exact_checksum: int  # of the decoded positions, other properties, row numbers and normals
     colour_checksum: int
     streams: Streams
+    checksum_bits: int = 32  # the lowest, that were stored
+
+    def has_exact(self, checksum: int) -> bool:
+        return checksum % 2**self.checksum_bits == self.exact_checksum
+
+    def has_colour(self, checksum: int) -> bool:
+        return checksum % 2**self.checksum_bits == self.colour_checksum
 
     def all(self, kind: Kind) -> list[bytes]:
         return [data for each, data in self.streams if each == kind]

@@ -1,5 +1,6 @@
 """The encoder's choice of the cells that stand for a surface."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from pcacodec.core.bits import Bits
 from pcacodec.geometry.filling.choice import CellChooser
 from pcacodec.geometry.filling.support import support_of
-from pcacodec.geometry.occupancy import Occupancy
+from pcacodec.geometry.occupancy import Occupancy, code_cells
+from pcacodec.motion.history import History
 
 EVEN_SUPPORT = 0.42  # of the usual. A cell with this much is as good kept as left out.
 # By the cells' width:
@@ -24,14 +26,15 @@ class Cells(NamedTuple):
     voxels: float  # how many to fill them with. Those of sparse parts do not count.
 
 
-def choose_cells(occupancy: Occupancy, places: np.ndarray, width: float) -> Cells:
+def choose_cells(occupancy: Occupancy, places: np.ndarray, width: float, history: History | None = None) -> Cells:
     """Codes cells for the voxels at (n, 3) `places`, which are in cells. A cell is `width` voxels wide."""
     candidates, support = support_of(places)
     # Voxelisers differ in how thick a surface they leave, so support counts against what is usual in this tile.
     usual = max(np.square(support).sum() / support.sum(), THINNEST_SURFACE * width**2)
     worths = (support / usual - EVEN_SUPPORT) * np.interp(width, WIDTHS, NATS)
     bits = Bits()
-    keys = CellChooser(occupancy.weights.tensors, candidates, worths).code(bits, candidates, len(candidates))
+    chooser = partial(CellChooser, keys=candidates, worths=worths)
+    keys = code_cells(bits, candidates, len(candidates), occupancy.weights, occupancy.inter, history, chooser)
     kept_support = float(support[np.searchsorted(candidates, keys)].sum())
     voxels = min(kept_support / LEAST_SHARE_KEPT, len(places))
     return Cells(keys, bits.finish(), voxels * np.interp(width, WIDTHS, SURPLUS))

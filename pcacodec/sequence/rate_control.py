@@ -1,0 +1,140 @@
+"""Holding a span of frames to its budget of bytes, at a rate that is as steady as may be.
+
+Spans know nothing of each other, so that they can be coded in any order. Each finds its own rate from its first frames,
+and starts again if its guess was far out. From then on the colour's rate follows what the frames really take.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
+
+FIRST_RATE = 4
+# One more rate multiplies a frame's bytes by e to the power of a slope.
+TYPICAL_SHAPE_SLOPE, TYPICAL_COLOUR_SLOPE = 0.5, 0.9
+LEAST_SLOPE, GREATEST_SLOPE = 0.2, 2.0
+LEAST_SLOPE_BASE = 0.25  # two tries of a frame must be this far apart in rate to show a slope
+TYPICAL_SHARE = 0.6  # of a key frame's bytes, that a predicted frame takes
+
+MEMORY = 0.75  # each frame counts this much less than the next, in what is expected of those to come
+GAIN = 0.5  # the part of the way to the wanted rate that one frame goes
+LEAST_HORIZON = 4  # frames: a miss near the end is made up only in part, lest the last frames stand out
+MOST_SHAPE_LAG = 1.0  # in rate. Other cells spoil a frame's prediction, so the shape's rate follows only beyond this.
+
+# After so many frames, the span starts again if the rate that it should have had is further away than this.
+CHECKPOINTS = {1: 1.0, 2: 0.4, 4: 0.2}
+MOST_EARLY_RESTARTS, MOST_LATE_RESTARTS = 4, 2
+TOLERANCE = 0.025  # of the budget: a span that ends further from it is coded again
+HALVINGS = 16  # of the range of rates, in a search
+
+
+class Rates(NamedTuple):
+    """Both are on the scale of the user's `rate`."""
+
+    shape: float  # of a visual frame's positions and normals
+    colour: float
+
+
+class _Try(NamedTuple):
+    """A frame's rates, and the bytes that it took."""
+
+    shape_rate: float
+    colour_rate: float
+    shape: int  # all but lossy colour
+    colour: int
+
+
+class RateControl:
+    """Code frame `done` at `rates` and `record` its bytes, until all are done. `done` may go back to 0."""
+
+    def __init__(self, budget: float, keys: list[bool], shape_follows: bool) -> None:
+        """`keys` says of each frame whether it starts a group. Unless the `shape_follows`, only colour has a rate."""
+        self.rates, self.done = Rates(FIRST_RATE, FIRST_RATE), 0
+        self._budget, self._keys = max(budget, 1), np.array(keys)
+        self._tries: list[_Try] = []  # each frame's latest
+        self._slopes = np.array([TYPICAL_SHAPE_SLOPE if shape_follows else 0, TYPICAL_COLOUR_SLOPE])
+        self._early_restarts = self._late_restarts = 0
+
+    @property
+    def spent(self) -> int:
+        return sum(each.shape + each.colour for each in self._tries[: self.done])
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        """Once all are done: whether they took too much, and would even at the lowest rate."""
+        least = self._expected(Rates(LOWEST_RATE, LOWEST_RATE)).sum()
+        return min(self.spent, least) > self._budget * (1 + TOLERANCE)
+
+    def record(self, size: int, colour_size: int) -> None:
+        latest = _Try(*self.rates, size - colour_size, colour_size)
+        if self.done < len(self._tries):
+            self._learn_slopes(self._tries[self.done], latest)
+        self._tries[self.done : self.done + 1] = [latest]
+        self.done += 1
+        steady = self._rate_for(lambda rate: Rates(rate, rate), 0)
+        if self._should_restart(steady):
+            self.rates, self.done = Rates(steady, steady), 0
+        elif self.done < len(self._keys):
+            self.rates = self._next_rates()
+
+    def _should_restart(self, steady: float) -> bool:
+        if self.done == len(self._keys):
+            self._late_restarts += 1
+            would_gain = abs(self._expected(Rates(steady, steady)).sum() - self.spent) > TOLERANCE / 2 * self._budget
+            is_off = abs(self.spent / self._budget - 1) > TOLERANCE
+            return is_off and would_gain and self._late_restarts <= MOST_LATE_RESTARTS
+        if self._late_restarts or abs(steady - self.rates.shape) <= CHECKPOINTS.get(self.done, math.inf):
+            return False
+        self._early_restarts += 1
+        return self._early_restarts <= MOST_EARLY_RESTARTS
+
+    def _next_rates(self) -> Rates:
+        shape, colour = self.rates
+        horizon_share = min((len(self._keys) - self.done) / LEAST_HORIZON, 1)
+        both = self._rate_for(lambda rate: Rates(rate, rate), self.done)
+        if self._keys[self.done] or (horizon_share == 1 and abs(both - shape) > MOST_SHAPE_LAG):
+            shape = stored_rate(shape + horizon_share * (both - shape))
+        wanted = self._rate_for(lambda rate: Rates(shape, rate), self.done)
+        wanted = min(max(wanted, both - MOST_SHAPE_LAG), both + MOST_SHAPE_LAG)
+        return Rates(shape, stored_rate(colour + GAIN * horizon_share * (wanted - colour)))
+
+    def _learn_slopes(self, old: _Try, new: _Try) -> None:
+        bases = np.subtract([new.shape_rate, new.colour_rate], [old.shape_rate, old.colour_rate])
+        sizes = np.array([[old.shape, old.colour], [new.shape, new.colour]])
+        for part in np.flatnonzero((self._slopes > 0) & (np.abs(bases) >= LEAST_SLOPE_BASE) & sizes.all(axis=0)):
+            slope = math.log(sizes[1, part] / sizes[0, part]) / bases[part]
+            self._slopes[part] = min(max(slope, LEAST_SLOPE), GREATEST_SLOPE)
+
+    def _rate_for(self, rates_at: Callable[[float], Rates], first: int) -> float:
+        """The one rate at which the frames from `first` on are expected to take what those before them have left."""
+        left = self._budget - sum(each.shape + each.colour for each in self._tries[:first])
+        sizes = self._expected(self.rates)[first:].sum(axis=0)
+        if not sizes @ self._slopes:
+            return self.rates.colour
+        low, high = float(LOWEST_RATE), float(HIGHEST_RATE)
+        for _ in range(HALVINGS):
+            middle = (low + high) / 2
+            is_too_much = sizes @ np.exp(self._slopes * np.subtract(rates_at(middle), self.rates)) > left
+            low, high = (low, middle) if is_too_much else (middle, high)
+        return stored_rate(low)
+
+    def _expected(self, rates: Rates) -> np.ndarray:
+        """Each frame's bytes of shape and of colour. One that has not been tried is like the latest of its kind."""
+        tried_rates, sizes = np.hsplit(np.array(self._tries), 2)
+        tried = sizes * np.exp(self._slopes * (rates - tried_rates))
+        tried_keys, untried_keys = np.split(self._keys, [len(tried)])
+        key = _recent_mean(tried[tried_keys])
+        predicted = key * TYPICAL_SHARE if tried_keys.all() else _recent_mean(tried[~tried_keys])
+        return np.concatenate([tried, np.where(untried_keys[:, None], key, predicted)])
+
+
+def stored_rate(rate: float) -> float:
+    """The nearest that a stream can hold."""
+    return round(min(max(rate, LOWEST_RATE), HIGHEST_RATE) * RATE_STEPS) / RATE_STEPS
+
+
+def _recent_mean(rows: np.ndarray) -> np.ndarray:
+    return np.average(rows, axis=0, weights=MEMORY ** np.arange(len(rows))[::-1])
