@@ -195,11 +195,12 @@ def test_a_dropped_property_no_longer_costs(rate):
     ("kind", "scale", "offset"), [("f4", 1e-9, 0), ("f4", 1e30, 0), ("f4", 1, 1e3), ("f8", 0.1, 5e6), ("i2", 3e4, 0)]
 )
 def test_neither_the_unit_nor_the_place_matters(kind, scale, offset, rate):
-    source = PointCloud.from_arrays((scan_cloud().xyz.astype("f8") * scale + offset).astype(kind))
-    decoded, summary = visual(source, rate=rate)
+    xyz = scan_cloud().xyz.astype("f8")
+    decoded, moved = visual(PointCloud.from_arrays((xyz * scale + offset).astype(kind)), rate=rate)
+    _, plain = visual(PointCloud.from_arrays(xyz), rate=rate)
     assert decoded.xyz.dtype == kind
-    assert summary.info.visual.moved_rms < spacing(source) * (2 if rate == FILLING_RATE else 0.25)
-    assert summary.info.bytes.geometry < len(source) * (0.15 if rate == FILLING_RATE else 1)
+    assert moved.info.visual.moved_rms / scale == pytest.approx(plain.info.visual.moved_rms, rel=0.25)
+    assert moved.info.bytes.geometry < 1.05 * plain.info.bytes.geometry + 60  # the grid takes longer numbers
 
 
 def test_degrees_are_not_flattened():
