@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from plain_decoder import PlainBits, chance, log_odds
+from plain_motion import PlainWeights, moved_colours
 from plain_network import (
     SLOT_OFFSETS,
     PlainNetwork,
@@ -77,7 +78,65 @@ class Level:
         return Level(self.keys, self.bit - 1, children)
 
 
+class Reference:
+    def __init__(self, sums, step_ratio):
+        scaled = np.column_stack([sums[:, :3] * (256 / sums[:, 3:]), sums[:, 3] * 256])
+        self.values, self.step_ratio = (np.float64(scaled) + 0.5).astype(np.int64), step_ratio
+
+    def mean(self, start, end):
+        return self.values[start:end].sum(0) * (1 / (256 * (end - start)))
+
+    def measure(self, level):
+        for node in level.nodes:
+            mean, middle = single(self.mean(node.start, node.end)), node.start + node.lower
+            node.old_mean, node.coverage, node.old_difference = mean[:3], mean[3], np.zeros(3, single)
+            if node.lower and node.upper:
+                node.old_difference = single(self.mean(middle, node.end) - self.mean(node.start, middle))[:3]
+
+    def fill_in(self, children):
+        shifts = [single(child.mean - self.mean(child.start, child.end)[:3]) for child in children]
+        return single(self.values[:, :3]) / 256 + np.repeat(shifts, [child.weight for child in children], axis=0)
+
+    def describe(self, split, around, reach):
+        """Adds to a split's inputs, and gives it the reference's taps."""
+        node, gain = split.node, split.gain
+        miss, split_miss, energy, split_energy = np.zeros((4, 3), single)
+        alike, split_alike, rise, old_rise, spread = single([0, 0, 0, 0, 0.1])
+        for rank, n in around.items():
+            n.old_colour, n.old_split = n.old_mean - node.old_mean, n.old_difference * n.coded
+            a, near = (single(split.inputs[8 * rank + row]) / 4096 for row in (1, 2))
+            miss += np.square(n.colour - n.old_colour)
+            split_miss += np.square(n.difference - n.old_split)
+            energy += np.square(n.old_colour)
+            split_energy += np.square(n.old_split)
+            alike += n.colour[0] * n.old_colour[0]
+            split_alike += n.difference[0] * n.old_split[0]
+            rise += n.colour[0] * (a * near)
+            old_rise += n.old_colour[0] * (a * near)
+            spread += a * (a * near)
+        each, each_coded = (
+            gain * gain / max(len(around), 1),
+            gain * gain / max(sum(n.coded for n in around.values()), 1),
+        )
+        old, power = node.old_difference * gain, (energy + split_energy) * each
+        k = single(split.inputs[8 * reach + 28]) / 4096 * gain / spread
+        rise, old_rise = rise * k, old_rise * k
+        gaps = [old[0] - old_rise, rise - old_rise, (node.mean[0] - node.old_mean[0]) * gain]
+        energies = np.concatenate([miss * each, split_miss * each_coded, old * old, power, np.square(gaps)])
+        products = single([alike * each, split_alike * each_coded, rise * old[0]])
+        squares = single([energy[0] * each, split_energy[0] * each_coded, old[0] * old[0]])
+        agreements = np.clip((products - squares) / (squares + 0.0004), -1, 1)
+        xs = [*log2(energies + 0.0004) * 0.17 + 0.7, *agreements, 2 * node.coverage - 1, log2(self.step_ratio)]
+        split.inputs |= dict(enumerate(fixed(xs), 8 * reach + 45))
+        split.old, split.old_activity, split.old_taps = old, np.sqrt(power) + 0.002, np.zeros_like(split.taps)
+        for rank, n in around.items():
+            taps = np.array([n.old_colour, n.old_split]) * (gain * 4096 / split.old_activity)
+            split.old_taps[:, rank], split.old_taps[:, reach + rank] = taps
+
+
 class Predictor:
+    reference = None
+
     def __init__(self, tensors, name, heads):
         self.network, self.heads = PlainNetwork(tensors, name), heads
         self.reach = int(tensors[f"{name}.settings"][0])
@@ -85,16 +144,21 @@ class Predictor:
         self.splits = self.level_splits = self.stage_splits = single(0)
 
     def decode_tree(self, keys, mean, decode_stage):
-        """Returns the level whose nodes are the points."""
+        """Returns the level after the last that is coded."""
         root = SimpleNamespace(start=0, end=len(keys), mean=single(mean), recent=np.full(3, 1024), log_variance=0)
         level = Level(keys, (keys[0] ^ keys[-1]).bit_length() - 1, [root])
         while True:
+            if self.reference:
+                self.reference.measure(level)
             for number, stage in enumerate(level.stages()):
                 self.start_stage(number == 0)
                 decode_stage(level, stage)
-            level = level.next_level()
-            if len(level.nodes) == len(keys):
+            nodes, level = len(level.nodes), level.next_level()
+            if len(level.nodes) == len(keys) or self.ends_early(nodes):
                 return level
+
+    def ends_early(self, nodes):
+        return False
 
     def start_stage(self, first):
         kept = 2000 / (2000 + self.stage_splits)
@@ -172,6 +236,8 @@ class Predictor:
         inputs |= dict(enumerate(fixed(xs), 8 * self.reach)) | {8 * self.reach + 42 + max(level.bit, 0) % 3: 4096}
         split = SimpleNamespace(node=node, gain=gain, activity=activity, slope=slope, inputs=inputs, taps=taps)
         split.residual = np.zeros(3, single)
+        if self.reference:
+            self.reference.describe(split, around, self.reach)
         return self.run(split)
 
     def run(self, split):
@@ -179,7 +245,12 @@ class Predictor:
         output = self.network.forward(split.inputs)
         filters = output[self.heads :][: 4 * self.reach].reshape(2, -1)[[0, 1, 1]]
         spatial = single(wrap((filters * split.taps).sum(1), np.int32)) * (split.activity / 2**25)
-        return SimpleNamespace(**vars(split) | {"output": output.tolist(), "spatial": spatial})
+        split = SimpleNamespace(**vars(split) | {"output": output.tolist(), "spatial": spatial})
+        if self.reference:
+            old_spatial = single(wrap((filters * split.old_taps).sum(1), np.int32)) * (split.old_activity / 2**25)
+            split.detail, split.trust = split.old - old_spatial, single(output[self.trust :][[0, 1, 1]] + 3072) / 4096
+            split.spatial = spatial + split.trust * split.detail
+        return split
 
     def predict(self, split, c):
         predicted = split.spatial[c]
@@ -190,7 +261,13 @@ class Predictor:
     def gradient(self, split, g):
         t = (single(g) * split.activity / 32768)[:, None] * single(split.taps)
         gradient = np.zeros(len(split.output), np.int64)
-        gradient[self.heads :][: 4 * self.reach] = fixed([*t[0], *t[1] + t[2]])
+        filters = np.concatenate([t[0], t[1] + t[2]])
+        if self.reference:
+            s = (single(g) * split.old_activity * split.trust / 32768)[:, None] * single(split.old_taps)
+            filters -= np.concatenate([s[0], s[1] + s[2]])
+            of_trust = single(g) * split.detail
+            gradient[self.trust :][:2] = fixed([of_trust[0] / 4, (of_trust[1] + of_trust[2]) / 4])
+        gradient[self.heads :][: 4 * self.reach] = fixed(filters)
         for p, (e, c) in enumerate(PAIRS):
             gradient[[p, 3 + p]] = fixed(g[c] * split.residual[e] * 0.25 * single([split.slope[p], 0.25]))
         return gradient
@@ -209,30 +286,59 @@ class Predictor:
         self.products += np.array([error[e] * error[c] * damping for e, c in PAIRS])
 
 
+def decode_frames(still, inter, frames, rate=None):
+    """Yields the colours of each frame, given as its keys and its payload. Without a rate they are exact."""
+    weights, past = PlainWeights("exact" if rate is None else "split", still, inter), None
+    base = 4 if rate is None else base_of(rate)
+    for keys, payload in frames:
+        bits = PlainBits(payload)
+        predicted = past is not None and bits.bit(0)
+        sums = moved_colours(bits, past.keys, past.colours, keys) if predicted else None
+        tensors, network = weights.open(bits, predicted)
+        decoder = ExactDecoder(tensors, payload) if rate is None else LossyDecoder(still.tensors | tensors, payload)
+        decoder.bits, decoder.network = bits, network
+        decoder.reference = Reference(sums, base / past.step) if predicted else None
+        yield decoder.decode(keys) if rate is None else decoder.decode(keys, rate)
+        step = min(base, past.step + 0.25 * (base - past.step)) if predicted else base
+        past = SimpleNamespace(keys=keys, colours=decoder.colours.clip(-256, 512), step=step)
+
+
+def base_of(rate):
+    n = min(math.floor(rate), 11)
+    ratio = STEPS[n + 1] / STEPS[n]
+    for _ in range(10):
+        ratio = math.sqrt(ratio)
+    return STEPS[n] * math.prod([ratio] * round(1024 * (rate - n)))
+
+
 class LossyDecoder(Predictor):
+    trust = 54
+
     def __init__(self, tensors, payload):
         super().__init__(tensors, "split", 56)
         _, self.rd_lambda, self.step_exponent, self.quiet_variance, self.states = tensors["split.settings"][:5]
         self.tensors, self.bits, self.state = tensors, PlainBits(payload), 0
 
     def decode(self, keys, rate):
-        n = min(math.floor(rate), 11)
-        ratio = STEPS[n + 1] / STEPS[n]
-        for _ in range(10):
-            ratio = math.sqrt(ratio)
-        base = STEPS[n] * math.prod([ratio] * round(1024 * (rate - n)))
+        base = base_of(rate)
         length = clamp(14 - int(base).bit_length(), 7, 13)
         self.base = single(base)
         points = self.decode_tree(keys, [self.bits.plain(length) * 256 / 2**length for _ in CHANNELS], self.stage)
         colours = np.array([point.mean for point in points.nodes])
-        if "smoothing.0" in self.tensors:
+        if len(colours) < len(keys):
+            colours = self.reference.fill_in(points.nodes)
+        elif "smoothing.0" in self.tensors:
             network = PlainNetwork(self.tensors, "smoothing")
             moves = np.array([self.move(network, points, point) for point in points.nodes])
             colours += single([self.bits.plain(3) / 4 for _ in CHANNELS]) * moves
+        self.colours = colours
         y, u, v = colours.T
         r = y - 0.00015150072 * u + 1.5747653 * v - 201.55057
         g = y - 0.18728022 * u - 0.46812463 * v + 83.89182
         return np.column_stack([r, g, y + 1.8556097 * u + 0.00010573998 * v - 237.53157])
+
+    def ends_early(self, nodes):
+        return self.reference and nodes >= 1024 and not self.bits.bit(512)
 
     def stage(self, level, nodes):
         steps = [self.base * exp2(self.step_exponent * (1 - min(log2(node.weight), 11))) for node in nodes]
@@ -324,7 +430,7 @@ def question_head(q, i):
 class ExactDecoder(Predictor):
     def __init__(self, tensors, payload):
         super().__init__(tensors, "exact", 12)
-        self.bits = PlainBits(payload)
+        self.bits, self.trust = PlainBits(payload), 12 + 4 * self.reach
 
     def decode(self, keys):
         self.peak, points = max(self.bits.plain(16), 1), len(keys)
@@ -332,7 +438,10 @@ class ExactDecoder(Predictor):
         self.sums = {(0, points): totals}  # by a node's start and end
         g, r, b = (total / points / self.peak * 255 for total in totals)
         self.decode_tree(keys, [g, r - g + 128, b - g + 128], self.stage)
-        return np.array([self.sums[point, point + 1] for point in range(points)])[:, [1, 0, 2]]
+        values = np.array([self.sums[point, point + 1] for point in range(points)])
+        g, r, b = single(values.T) * single(255 / max(values.max(), 1))
+        self.colours = np.column_stack([g, r - g + 128, b - g + 128])
+        return values[:, [1, 0, 2]]
 
     def stage(self, level, nodes):
         for node in nodes:

@@ -1,6 +1,8 @@
 """Prediction from the frame before, through the interfaces that a sequence uses."""
 
 import numpy as np
+import plain_colour
+import plain_occupancy
 import pytest
 from conftest import voxel_cloud
 from hypothesis import given, settings
@@ -160,6 +162,31 @@ def test_weights_for_predicted_frames_do_not_code_a_still(frames, kind, name, tm
     save_weights(f"{name}-default", tmp_path, dict(load_weights(f"{name}-inter-default").tensors))
     with pytest.raises(WeightsError, match="mixed up"):
         kind(weights=tmp_path).encode(*frames[0], None)
+
+
+def test_the_specification_decodes_predicted_occupancy():
+    frames = [blob((0.7 * time, 0, -1.2 * time), radius=18) for time in range(2)]
+    payloads = [payload for payload, _ in round_trip(Cells("fast"), frames)]
+    decoded = plain_occupancy.decode_frames(
+        load_weights("geometry-fast"), load_weights("geometry-inter-fast"), payloads
+    )
+    assert list(decoded) == [keys.tolist() for keys, _ in frames]
+
+
+@pytest.mark.parametrize(
+    ("kind", "rate", "radius", "count"), [(Lossy, 4, 11, 2), (Lossy, 7, 5, 3), (Exact, None, 5, 2)]
+)
+def test_the_specification_decodes_predicted_colour(kind, rate, radius, count):
+    """The ball turns, which needs a correction. Two points share a cell, and two have nothing near in the past."""
+    frames = [blob((0.4 * time, 0, 0), 0.12 * time, radius=radius, lumps=0) for time in range(count)]
+    keys, rgb = frames[-1]
+    frames[-1] = np.append(keys, [keys[-1], *to_keys(np.array([[36, 36, 36], [999] * 3]))]), np.vstack([rgb, rgb[:3]])
+    payloads, promised = zip(*round_trip(kind("fast", rate=rate) if rate else kind(), frames), strict=True)
+    names = ("multiscale-fast", "multiscale-inter-fast") if rate else ("lossless", "lossless-inter")
+    coded = [(keys.tolist(), payload) for (keys, _), payload in zip(frames, payloads, strict=True)]
+    decoded = plain_colour.decode_frames(*map(load_weights, names), coded, rate)
+    assert all(np.array_equal(*pair) for pair in zip(decoded, promised, strict=True))
+    assert len(payloads[1]) < len(payloads[0])
 
 
 def test_steps_grow_along_a_group():

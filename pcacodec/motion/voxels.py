@@ -16,6 +16,8 @@ SLOTS_PER_BRICK = 4  # at least
 NAMES_AN_AXIS = cython.declare(cython.longlong, 2**20)  # four times the bricks across the grid
 BRICK_BITS = cython.declare(cython.int, 9)  # of a Morton key
 GOLDEN_RATIO = cython.declare(uint64_t, 0x9E3779B97F4A7C15)  # in 64 bits: it scatters keys over the table
+# It differs by process, so that no stream can be made to crowd one part of the table. No result depends on it.
+SALT = cython.declare(uint64_t, abs(hash(__name__)))
 EVERY_ROW = cython.declare(uint64_t, 0x0101010101010101)  # repeats a byte in each row of a slice
 BIT_COUNTS = cython.declare(cython.uchar[256], tables.BIT_COUNTS.tolist())
 # By a cell's Morton key within its brick: x + 8y + 64z.
@@ -72,7 +74,8 @@ class VoxelMap:
 
     def slot_of(self, name: cython.longlong) -> cython.Py_ssize_t:
         """The slot that holds a brick, or else the free one that would."""
-        slot: cython.Py_ssize_t = cython.cast(uint64_t, name) * GOLDEN_RATIO >> self.hash_shift
+        mixed: uint64_t = (cython.cast(uint64_t, name) + SALT) * GOLDEN_RATIO
+        slot: cython.Py_ssize_t = (mixed ^ mixed >> 32) * GOLDEN_RATIO >> self.hash_shift
         while self.slot_bricks[slot] and self.slot_names[slot] != name:
             slot = (slot + 1) & (self.slot_names.shape[0] - 1)
         return slot

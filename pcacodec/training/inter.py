@@ -13,7 +13,10 @@ from pcacodec.colour.multiscale.payload import as_predicted, code_lossless, step
 from pcacodec.colour.multiscale.search.quantiser import LossyEncoder
 from pcacodec.colour.yuv import to_yuv
 from pcacodec.core.bits import Bits
+from pcacodec.core.morton import to_cells
 from pcacodec.core.weights import load_weights
+from pcacodec.geometry.filling.cells import choose_cells
+from pcacodec.geometry.occupancy import Occupancy
 from pcacodec.geometry.occupancy import reference as occupancy_reference
 from pcacodec.motion.history import History
 from pcacodec.motion.learning import InterWeights, Learnt
@@ -22,16 +25,19 @@ from pcacodec.training.clips import frames_of
 from pcacodec.training.synthesis import recolour
 from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors
 
+COARSE_SHARE = 0.25  # of the runs of geometry, which code the cells that `visual` would fill
+CELL_WIDTHS = (2, 4)
 
-def inter_recipe(still: NetworkRecipe, file: str, rounds: int) -> NetworkRecipe:
-    """The recipe for predicted frames that goes with `still`, whose weights are in the shipped `file`."""
+
+def inter_recipe(still: NetworkRecipe, file: str) -> NetworkRecipe:
+    """Turns a recipe for still frames into one that starts from their weights, in `file`, and sees a reference."""
     run, more_inputs = {
         "split": (partial(_run_lossy, file), colour_reference.INPUTS),
         "exact": (partial(_run_lossless, file), colour_reference.INPUTS),
         "occupancy": (partial(_run_occupancy, file), occupancy_reference.INPUTS),
     }[still.name]
     sizes = (still.sizes[0] + more_inputs, *still.sizes[1:])
-    return replace(still, run=run, sizes=sizes, rounds=rounds, rate=still.rate / 2, start=file)
+    return replace(still, run=run, sizes=sizes, rate=still.rate / 2, start=file)
 
 
 class _Unlearnt(InterWeights):
@@ -72,8 +78,12 @@ def _run_lossless(file: str, network: Any, _: Tensors, clip: Cloud, rng: np.rand
 
 def _run_occupancy(_file: str, network: Any, _: Tensors, clip: Cloud, rng: np.random.Generator) -> float:
     frames, bits = frames_of(clip), Bits()
-    first = rng.integers(len(frames))
-    before, keys = frames[first - 1 if first else min(1, len(frames) - 1)][0], frames[first][0]
+    first = rng.integers(max(len(frames) - 1, 1))
+    pair = [keys for keys, _ in frames[first : first + 2]]
+    if rng.random() < COARSE_SHARE:
+        width = rng.uniform(*CELL_WIDTHS)
+        pair = [choose_cells(Occupancy("fast"), (to_cells(keys) + 0.5) / width, width).keys for keys in pair]
+    before, keys = pair[0], pair[-1]
     network.code(bits, keys, len(keys), occupancy_reference.Reference(Pyramid(before)))
     return len(bits.finish()) + 300
 

@@ -63,10 +63,17 @@ def lossless_recipe(widths: tuple[int, ...], learning: Learning, *, reach: int, 
 
 
 def occupancy_recipe(
-    width: int, *, share_half_life: float, full_error: float, ring_below: int, sparse_share: float, rounds: int
+    width: int,
+    *,
+    share_half_life: float,
+    full_error: float,
+    ring_below: int,
+    sparse_share: float,
+    rounds: int,
+    rates: tuple[float, float] = (1600, 600),
 ) -> NetworkRecipe:
     sizes, settings = (occupancy.INPUTS, width, occupancy.OUTPUTS), (full_error, ring_below, sparse_share)
-    learning = Learning(1e5, share_half_life, (1600, 600))
+    learning = Learning(1e5, share_half_life, rates)
     recipe = NetworkRecipe("occupancy", RecordingOccupancy, _run_occupancy, sizes, settings, learning.numbers(), rounds)
     return replace(recipe, batch=4096, rate=3e-3, decay=0.2)
 
@@ -143,16 +150,23 @@ FILES = {
     "lossless": [lossless_recipe((64, 64), Learning(1e4, 1e4, (200, 15, 60)), reach=18, rounds=100)],
 }
 
-# The same for predicted frames: the file that each starts from, and its rounds.
+# For predicted frames. Geometry has a whole group to learn from, so it takes smaller steps, and more of them.
+_GENTLE_RATES = (800, 300)
 FILES |= {
-    name: [inter_recipe(FILES[still][0], still, rounds)]
-    for name, still, rounds in [
-        ("geometry-inter-fast", "geometry-fast", 30),
-        ("geometry-inter-default", "geometry-default", 40),
-        ("geometry-inter-best", "geometry-best", 40),
-        ("multiscale-inter-fast", "multiscale-fast", 40),
-        ("multiscale-inter-default", "multiscale-default", 80),
-        ("multiscale-inter-best", "multiscale-best", 50),
-        ("lossless-inter", "lossless", 40),
-    ]
+    name: [inter_recipe(recipe, name.replace("-inter", ""))]
+    for name, recipe in {
+        "geometry-inter-fast": occupancy_recipe(
+            64, share_half_life=1e6, full_error=2, ring_below=6, sparse_share=0.05, rounds=30, rates=_GENTLE_RATES
+        ),
+        "geometry-inter-default": occupancy_recipe(
+            128, share_half_life=1e6, full_error=0.5, ring_below=10, sparse_share=0.05, rounds=50, rates=_GENTLE_RATES
+        ),
+        "geometry-inter-best": occupancy_recipe(
+            256, share_half_life=1e9, full_error=0.1, ring_below=28, sparse_share=1, rounds=25, rates=_GENTLE_RATES
+        ),
+        "multiscale-inter-fast": replace(FILES["multiscale-fast"][0], rounds=35),
+        "multiscale-inter-default": replace(FILES["multiscale-default"][0], rounds=90),
+        "multiscale-inter-best": replace(FILES["multiscale-best"][0], rounds=40),
+        "lossless-inter": replace(FILES["lossless"][0], rounds=40),
+    }.items()
 }

@@ -88,7 +88,7 @@ def code_lossless(
 
 def as_predicted(values: np.ndarray) -> np.ndarray:
     """Lossless values as the tree holds them: green, and red and blue less green, on a scale of 0 to 255."""
-    red, green, blue = values.T * np.float32(255 / max(int(values.max()), 1))
+    red, green, blue = values.T.astype(np.float32) * np.float32(255 / max(int(values.max()), 1))
     return np.stack([green, red - green + 128, blue - green + 128], axis=1, dtype=np.float32)
 
 

@@ -32,6 +32,17 @@ cdef struct ReferenceNode:
     float padding  # two nodes fill a cache line
 
 
+# Sums over a node's neighbours, of their taps in the present frame and in the reference.
+cdef struct Comparison:
+    float[3] mean_mismatch, difference_mismatch  # squared
+    float[3] mean_energy, difference_energy  # of the reference's
+    # These are of the first channel.
+    float mean_products, difference_products
+    float slope, old_slope  # along the split, times `spread`
+    float spread
+    int coded
+
+
 cdef class Reference:
     cdef long long[:, ::1] sums  # running sums of the three channels and the coverage
     cdef float step_ratio
@@ -41,8 +52,10 @@ cdef class Reference:
     cdef void describe_split(
         self, ColourTree tree, int n, int reach, Prediction* prediction, Layer* layer, ReferenceTaps* taps
     ) noexcept nogil
+    cdef void compare_neighbours(self, ColourTree tree, int n, Layer* layer, Comparison* around) noexcept nogil
     cdef void list_taps(self, ColourTree tree, int n, int reach, float gain, ReferenceTaps* taps) noexcept nogil
 
 
 # Private to reference.py.
-cdef float agreement(float product, float energy) noexcept nogil
+cdef float agreement(float products, float energy, float scale) noexcept nogil
+cdef float square(float x) noexcept nogil

@@ -28,6 +28,7 @@ from pcacodec.core.tables import aligned_empty
 
 INPUTS = REFERENCE_INPUTS
 SUM_ONE = cython.declare(cython.float, 256)  # colours and coverage are summed as integers, in this many parts
+PER_ONE = cython.declare(cython.float, 1.0 / ONE)
 LEAST_ENERGY = cython.declare(cython.float, 4e-4)  # squared steps
 LOG_SCALE = cython.declare(cython.float, 0.17)
 LOG_SHIFT = cython.declare(cython.float, 0.7)
@@ -103,63 +104,31 @@ class Reference:
     ) -> cython.void:
         """Adds to the inputs of the stage's split `n`, after those of inputs.py, and fills the reference's taps."""
         inputs = cython.declare(cython.float[REFERENCE_INPUTS])
-        mean_energy = cython.declare(cython.float[3])
-        difference_energy = cython.declare(cython.float[3])
-        memset(inputs, 0, cython.sizeof(inputs))
-        for c in range(3):
-            mean_energy[c] = difference_energy[c] = 0
+        around = cython.declare(Comparison)
+        self.compare_neighbours(tree, n, layer, cython.address(around))
         node, old_node = tree.nodes + tree.stage_nodes[n], self.nodes + tree.stage_nodes[n]
-        neighbours = tree.stage_neighbours + n
-        slope: cython.float = 0
-        old_slope: cython.float = 0
-        spread: cython.float = LEAST_SPREAD
-        per_one: cython.float = 1.0 / ONE
-        coded: cython.int = 0
-        for k in range(neighbours.count):
-            other, old = tree.nodes + neighbours.nodes[k], self.nodes + neighbours.nodes[k]
-            is_coded: cython.float = other.is_coded
-            coded += other.is_coded
-            for c in range(3):
-                mean, old_mean = other.mean[c] - node.mean[c], old.mean[c] - old_node.mean[c]
-                difference, old_difference = other.difference[c], old.difference[c] * is_coded
-                inputs[MEAN_MISMATCH + c] += (mean - old_mean) * (mean - old_mean)
-                inputs[DIFFERENCE_MISMATCH + c] += (difference - old_difference) * (difference - old_difference)
-                mean_energy[c] += old_mean * old_mean
-                difference_energy[c] += old_difference * old_difference
-            mean, old_mean = other.mean[0] - node.mean[0], old.mean[0] - old_node.mean[0]
-            inputs[MEAN_AGREEMENT] += mean * old_mean
-            inputs[DIFFERENCE_AGREEMENT] += other.difference[0] * old.difference[0]
-            values = layer.values + NEIGHBOUR_INPUTS * neighbours.ranks[k]
-            along: cython.float = values[OFFSET_ALONG_SPLIT] * per_one
-            lever: cython.float = along * (values[CLOSENESS] * per_one)
-            slope += mean * lever
-            old_slope += old_mean * lever
-            spread += along * lever
-
-        gain = prediction.gain
-        per_neighbour: cython.float = gain * gain / max(neighbours.count, 1)
-        per_coded: cython.float = gain * gain / max(coded, 1)
+        gain: cython.float = prediction.gain
+        per_neighbour: cython.float = gain * gain / max(tree.stage_neighbours[n].count, 1)
+        per_coded: cython.float = gain * gain / max(around.coded, 1)
         for c in range(3):
             taps.coefficient[c] = old_node.difference[c] * gain
-            inputs[MEAN_MISMATCH + c] *= per_neighbour
-            inputs[DIFFERENCE_MISMATCH + c] *= per_coded
-            inputs[SPLIT_ENERGY + c] = taps.coefficient[c] * taps.coefficient[c]
-            inputs[TAP_ENERGY + c] = (mean_energy[c] + difference_energy[c]) * per_neighbour
+            inputs[MEAN_MISMATCH + c] = around.mean_mismatch[c] * per_neighbour
+            inputs[DIFFERENCE_MISMATCH + c] = around.difference_mismatch[c] * per_coded
+            inputs[SPLIT_ENERGY + c] = square(taps.coefficient[c])
+            inputs[TAP_ENERGY + c] = (around.mean_energy[c] + around.difference_energy[c]) * per_neighbour
             taps.activity[c] = sqrtf(inputs[TAP_ENERGY + c]) + LEAST_ACTIVITY
         first_row = NEIGHBOUR_INPUTS * reach
-        to_coefficient: cython.float = layer.values[first_row + SPAN_LENGTH] * per_one * gain / spread
-        slope, old_slope, own = slope * to_coefficient, old_slope * to_coefficient, taps.coefficient[0]
-        shift: cython.float = (node.mean[0] - old_node.mean[0]) * gain
-        inputs[SPLIT_DETAIL] = (own - old_slope) * (own - old_slope)
-        inputs[SLOPE_MISMATCH] = (slope - old_slope) * (slope - old_slope)
-        inputs[OWN_MISMATCH] = shift * shift
+        to_coefficient: cython.float = layer.values[first_row + SPAN_LENGTH] * PER_ONE * gain / around.spread
+        slope: cython.float = around.slope * to_coefficient
+        old_slope: cython.float = around.old_slope * to_coefficient
+        inputs[SPLIT_DETAIL] = square(taps.coefficient[0] - old_slope)
+        inputs[SLOPE_MISMATCH] = square(slope - old_slope)
+        inputs[OWN_MISMATCH] = square((node.mean[0] - old_node.mean[0]) * gain)
         for k in range(REFERENCE_LOGARITHMS):
             inputs[k] = rough_log2(inputs[k] + LEAST_ENERGY) * LOG_SCALE + LOG_SHIFT
-        inputs[MEAN_AGREEMENT] = agreement(inputs[MEAN_AGREEMENT] * per_neighbour, mean_energy[0] * per_neighbour)
-        inputs[DIFFERENCE_AGREEMENT] = agreement(
-            inputs[DIFFERENCE_AGREEMENT] * per_coded, difference_energy[0] * per_coded
-        )
-        inputs[SLOPE_AGREEMENT] = agreement(slope * own, own * own)
+        inputs[MEAN_AGREEMENT] = agreement(around.mean_products, around.mean_energy[0], per_neighbour)
+        inputs[DIFFERENCE_AGREEMENT] = agreement(around.difference_products, around.difference_energy[0], per_coded)
+        inputs[SLOPE_AGREEMENT] = agreement(slope * taps.coefficient[0], square(taps.coefficient[0]), 1)
         inputs[COVERAGE] = old_node.coverage + old_node.coverage - 1
         inputs[STEP_RATIO] = rough_log2(self.step_ratio)
 
@@ -169,6 +138,38 @@ class Reference:
             layer.rows[layer.active + k] = first_row + k
         layer.active += REFERENCE_INPUTS
         self.list_taps(tree, n, reach, gain, taps)
+
+    def compare_neighbours(
+        self, tree: ColourTree, n: cython.int, layer: cython.pointer(Layer), around: cython.pointer(Comparison)
+    ) -> cython.void:
+        """It reads where each neighbour lies from the inputs that the layer has already."""
+        node, old_node = tree.nodes + tree.stage_nodes[n], self.nodes + tree.stage_nodes[n]
+        neighbours = tree.stage_neighbours + n
+        mean = cython.declare(cython.float[3])
+        old_mean = cython.declare(cython.float[3])
+        sums = cython.declare(Comparison)  # a local copy stays in registers
+        memset(cython.address(sums), 0, cython.sizeof(Comparison))
+        sums.spread = LEAST_SPREAD
+        for k in range(neighbours.count):
+            other, old = tree.nodes + neighbours.nodes[k], self.nodes + neighbours.nodes[k]
+            is_coded: cython.float = other.is_coded
+            for c in range(3):
+                mean[c], old_mean[c] = other.mean[c] - node.mean[c], old.mean[c] - old_node.mean[c]
+                old_difference: cython.float = old.difference[c] * is_coded
+                sums.mean_mismatch[c] += square(mean[c] - old_mean[c])
+                sums.difference_mismatch[c] += square(other.difference[c] - old_difference)
+                sums.mean_energy[c] += square(old_mean[c])
+                sums.difference_energy[c] += square(old_difference)
+            sums.coded += other.is_coded
+            sums.mean_products += mean[0] * old_mean[0]
+            sums.difference_products += other.difference[0] * old.difference[0]
+            values = layer.values + NEIGHBOUR_INPUTS * neighbours.ranks[k]
+            along: cython.float = values[OFFSET_ALONG_SPLIT] * PER_ONE
+            lever: cython.float = along * (values[CLOSENESS] * PER_ONE)
+            sums.slope += mean[0] * lever
+            sums.old_slope += old_mean[0] * lever
+            sums.spread += along * lever
+        around[0] = sums
 
     def list_taps(
         self,
@@ -192,6 +193,10 @@ class Reference:
                 taps.values[c][reach + rank] = cython.cast(cython.int, other.difference[c] * is_coded * scale[c])
 
 
-def agreement(product: cython.float, energy: cython.float) -> cython.float:
+def agreement(products: cython.float, energy: cython.float, scale: cython.float) -> cython.float:
     """The regression of the present frame on the reference, less one, within -1 and 1. It is zero if both are flat."""
-    return min(max((product - energy) / (energy + LEAST_ENERGY), -1), 1)
+    return min(max((products * scale - energy * scale) / (energy * scale + LEAST_ENERGY), -1), 1)
+
+
+def square(x: cython.float) -> cython.float:
+    return x * x
