@@ -140,6 +140,7 @@ class Predictor:
     def __init__(self, tensors, name, heads):
         self.network, self.heads = PlainNetwork(tensors, name), heads
         self.reach = int(tensors[f"{name}.settings"][0])
+        self.fine_reach = int(tensors.get(f"{name}.reference.settings", [self.reach])[0])
         self.residual, self.activity, self.energy, self.products = np.zeros((4, 3), single)
         self.splits = self.level_splits = self.stage_splits = single(0)
 
@@ -177,7 +178,8 @@ class Predictor:
 
     def describe(self, level, node, step):
         """A split with its inputs and taps."""
-        weight, per_side, around = single(node.weight), level.per_side, level.neighbours(node, self.reach)
+        reach = min(self.reach, self.fine_reach) if level.bit < 3 else self.reach
+        weight, per_side, around = single(node.weight), level.per_side, level.neighbours(node, reach)
         gain = np.sqrt(node.lower * (weight - node.lower) / weight) / step
         length = np.sqrt(dot(node.span, node.span)) + 1e-6
         axis = node.span * (per_side / length)

@@ -63,17 +63,10 @@ def lossless_recipe(widths: tuple[int, ...], learning: Learning, *, reach: int, 
 
 
 def occupancy_recipe(
-    width: int,
-    *,
-    share_half_life: float,
-    full_error: float,
-    ring_below: int,
-    sparse_share: float,
-    rounds: int,
-    rates: tuple[float, float] = (1600, 600),
+    width: int, *, share_half_life: float, full_error: float, ring_below: int, sparse_share: float, rounds: int
 ) -> NetworkRecipe:
     sizes, settings = (occupancy.INPUTS, width, occupancy.OUTPUTS), (full_error, ring_below, sparse_share)
-    learning = Learning(1e5, share_half_life, rates)
+    learning = Learning(1e5, share_half_life, (1600, 600))
     recipe = NetworkRecipe("occupancy", RecordingOccupancy, _run_occupancy, sizes, settings, learning.numbers(), rounds)
     return replace(recipe, batch=4096, rate=3e-3, decay=0.2)
 
@@ -150,23 +143,23 @@ FILES = {
     "lossless": [lossless_recipe((64, 64), Learning(1e4, 1e4, (200, 15, 60)), reach=18, rounds=100)],
 }
 
-# For predicted frames. Geometry has a whole group to learn from, so it takes smaller steps, and more of them.
-_GENTLE_RATES = (800, 300)
+
+def _inter_colour(still: str, *, fine_reach: int, rounds: int) -> list[NetworkRecipe]:
+    return [inter_recipe(replace(FILES[still][0], rounds=rounds, reference_settings=(fine_reach,)), still)]
+
+
+def _inter_geometry(still: str, *, share_half_life: float, rounds: int) -> list[NetworkRecipe]:
+    """It has a whole group to learn from, so it takes smaller steps."""
+    learning = Learning(1e5, share_half_life, (800, 300))
+    return [inter_recipe(replace(FILES[still][0], rounds=rounds, learning=learning.numbers()), still)]
+
+
 FILES |= {
-    name: [inter_recipe(recipe, name.replace("-inter", ""))]
-    for name, recipe in {
-        "geometry-inter-fast": occupancy_recipe(
-            64, share_half_life=1e6, full_error=2, ring_below=6, sparse_share=0.05, rounds=30, rates=_GENTLE_RATES
-        ),
-        "geometry-inter-default": occupancy_recipe(
-            128, share_half_life=1e6, full_error=0.5, ring_below=10, sparse_share=0.05, rounds=50, rates=_GENTLE_RATES
-        ),
-        "geometry-inter-best": occupancy_recipe(
-            256, share_half_life=1e9, full_error=0.1, ring_below=28, sparse_share=1, rounds=25, rates=_GENTLE_RATES
-        ),
-        "multiscale-inter-fast": replace(FILES["multiscale-fast"][0], rounds=35),
-        "multiscale-inter-default": replace(FILES["multiscale-default"][0], rounds=90),
-        "multiscale-inter-best": replace(FILES["multiscale-best"][0], rounds=40),
-        "lossless-inter": replace(FILES["lossless"][0], rounds=40),
-    }.items()
+    "geometry-inter-fast": _inter_geometry("geometry-fast", share_half_life=3e5, rounds=30),
+    "geometry-inter-default": _inter_geometry("geometry-default", share_half_life=3e5, rounds=45),
+    "geometry-inter-best": _inter_geometry("geometry-best", share_half_life=1e9, rounds=20),
+    "multiscale-inter-fast": _inter_colour("multiscale-fast", fine_reach=6, rounds=30),
+    "multiscale-inter-default": _inter_colour("multiscale-default", fine_reach=6, rounds=95),
+    "multiscale-inter-best": _inter_colour("multiscale-best", fine_reach=26, rounds=35),
+    "lossless-inter": _inter_colour("lossless", fine_reach=14, rounds=40),
 }

@@ -41,6 +41,7 @@ class NetworkRecipe:
     rate: float = 5e-3  # the optimiser's learning rate
     decay: float = 0.07  # and its weight decay
     start: str | None = None  # for predicted frames: the file for still ones, whose network it starts from
+    reference_settings: tuple[float, ...] = ()  # and those settings that only they have
 
 
 class Trainer:
@@ -65,6 +66,8 @@ class Trainer:
         result[f"{name}.learning"] = np.array(self.recipe.learning, np.float32)
         if self.start is not None:
             result[f"{name}.start"] = np.frombuffer(self.start.digest, np.uint8)
+        if self.recipe.reference_settings:
+            result[f"{name}.reference.settings"] = np.array(self.recipe.reference_settings, np.float32)
         for k, optimiser in enumerate(self.optimisers):
             result[f"{name}.{k}"] = np.rint(optimiser.matrix * WEIGHT_ONE).astype(np.int16)
         return result

@@ -12,6 +12,8 @@ cdef enum:
     CARRY = 3  # and regardless of it
     PREDICTOR_HEADS = 6
 
+    FINE_BITS = 3  # the levels of the keys' lowest bits hold most of the splits
+
     FILTER_ONE = 8 * OUTPUT_ONE  # a weight of one in a filter
 
     # A predicted frame's network has two more outputs: its trust in the reference, for the first channel and the others.
@@ -22,6 +24,7 @@ cdef enum:
 
 cdef class Predictor(Network):
     cdef int reach  # how many ranks of neighbours it sees
+    cdef int fine_reach  # and how many of those in the finest levels
     cdef int heads
     cdef History history
     cdef bint sees_reference

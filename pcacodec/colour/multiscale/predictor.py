@@ -25,6 +25,7 @@ from cython.cimports.pcacodec.colour.multiscale.reference import REFERENCE_INPUT
 from cython.cimports.pcacodec.colour.multiscale.tree import MAX_NEIGHBOURS, ColourTree
 from cython.cimports.pcacodec.core.network import GROUP, ONE, OUTPUT_ONE, Network, all_to_fixed, dot_product, to_fixed
 
+from pcacodec.core.weights import read_settings
 from pcacodec.errors import WeightsError
 from pcacodec.motion.learning import check_weights
 
@@ -48,6 +49,9 @@ class Predictor(Network):
         self.sees_reference = tensors[f"{name}.0"].shape[:1] == (inputs + 1,) and trust_head + TRUST_HEADS <= outputs
         Network.__init__(self, tensors, name, *network_sizes(reach, heads, self.sees_reference))
         self.reach, self.heads, self.trust_head = reach, heads, trust_head
+        # In the finest levels the reference says most of what far neighbours would, and they take most of the time.
+        fine_reach = read_settings(tensors, f"{name}.reference", 1)[0] if self.sees_reference else reach
+        self.fine_reach = int(min(max(fine_reach, 0), reach))
 
     def look_at(self, reference: Reference | None) -> None:
         """Starts a tile, which is predicted if it has a reference."""
@@ -56,7 +60,7 @@ class Predictor(Network):
         memset(cython.address(self.history), 0, cython.sizeof(self.history))
 
     def start_stage(self, tree: ColourTree, number: cython.int) -> cython.void:
-        tree.list_stage(number, self.reach)
+        tree.list_stage(number, self.fine_reach if tree.bit < FINE_BITS else self.reach)
         start_stage(cython.address(self.history), number == 0)
 
     def run(
