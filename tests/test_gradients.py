@@ -19,10 +19,11 @@ from pcacodec.training.recipes import FILES, RD_LAMBDA
 from pcacodec.training.replay import run_network
 
 REACH = 18  # of the default lossy network, and of the lossless one
+TRUST_HEADS = {56: 54, 12: 12 + 4 * REACH}  # by the number of heads
 LARGEST_GRADIENT = 8  # that an int16 holds
 
 # The samples' structs, as the .pxd files declare them.
-TAPS = [("taps", "i2", (3, 64))]
+TAPS = [("taps", "i2", (3, 64)), ("old_taps", "i2", (3, 64)), ("old_activity", "f4", 3), ("old", "f4", 3)]
 PREDICTION = [("gain", "f4"), ("activity", "f4", 3), ("slope", "f4", 3), ("spatial", "f4", 3)]
 SPLIT = [("heads", "i2", 56), ("predicted", "f4", 3), ("variance", "f4", 3), ("logit_shift", "i4", 3)]
 SPLIT += [("quantiser", "i4", 3), ("index", "i4", 3), ("residual", "f4", 3), ("target", "f4", 3)]
@@ -41,14 +42,16 @@ def smooth_exp2(x, near):
     return float(exp2(near)) * 2 ** (x - near)
 
 
-def filtered(filters, sample):
+def filtered(filters, sample, prefix=""):
     filters = filters.reshape(2, -1)[[0, 1, 1]]
-    return (filters * sample["taps"][:, : filters.shape[1]] / 4096).sum(1) * sample["activity"]
+    return (filters * sample[f"{prefix}taps"][:, : filters.shape[1]] / 4096).sum(1) * sample[f"{prefix}activity"]
 
 
 def prediction(outputs, heads, sample, residual, c):
     carries = [(outputs[p] * sample["slope"][p] + outputs[3 + p] / 4) * residual[e] / 4 for p, e in earlier(c)]
-    return filtered(outputs[heads : heads + 4 * REACH] / 8, sample)[c] + sum(carries)
+    filters, trust = outputs[heads : heads + 4 * REACH] / 8, outputs[TRUST_HEADS[heads] + (c > 0)] / 4 + 0.75
+    detail = sample["old"] - filtered(filters, sample, "old_")  # zero in a still
+    return filtered(filters, sample)[c] + trust * detail[c] + sum(carries)
 
 
 def occupancy_loss(outputs, sample, unmoved):
@@ -113,6 +116,8 @@ MODELS = {
     "split": ("multiscale-default", LOSSY_SAMPLE, lossy_loss),
     "smoothing": ("multiscale-best", POST_FILTER_SAMPLE, post_filter_loss),
     "exact": ("lossless", LOSSLESS_SAMPLE, lossless_loss),
+    "split predicted": ("multiscale-inter-default", LOSSY_SAMPLE, lossy_loss),
+    "exact predicted": ("lossless-inter", LOSSLESS_SAMPLE, lossless_loss),
 }
 
 
@@ -123,10 +128,16 @@ def replayed(name):
     rng, cloud, tensors = np.random.default_rng(5), voxel_cloud(8), load_weights(file).tensors
     keys = to_keys(cloud.xyz)
     rgb = np.clip(cloud.rgb + rng.normal(0, 25, (len(keys), 3)), 0, 255).astype(np.uint8)[np.argsort(keys)]
-    (recipe,) = (recipe for recipe in FILES[file] if recipe.name == name)
+    (recipe,) = (recipe for recipe in FILES[file] if recipe.name == name.split()[0])
     network = recipe.network(tensors)
+    keys = np.sort(keys)
+    if recipe.start:  # a clip of two frames
+        keys, rgb = (
+            np.tile(keys, 2),
+            np.vstack([rgb, np.clip(rgb + rng.normal(0, 12, rgb.shape), 0, 255).astype(np.uint8)]),
+        )
     records = network.recorder.start(len(keys))
-    recipe.run(network, tensors, (np.sort(keys), rgb), rng)
+    recipe.run(network, tensors, (keys, rgb), rng)
 
     results = []
     for pick in rng.permutation(network.recorder.count)[:40]:
@@ -157,7 +168,7 @@ def test_the_outputs_gradient_is_that_of_the_loss(name):
     assert checked >= 10
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if "predicted" not in name])  # those have the same layers
 def test_backpropagation_gives_each_layers_gradient(name):
     tensors, rng = load_weights(MODELS[name][0]).tensors, np.random.default_rng(0)
     layers = [tensors[f"{name}.{k}"] / 8192 for k in range(len(replayed(name)[0][3]))]

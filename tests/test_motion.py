@@ -11,6 +11,8 @@ from moving import Cells, Exact, Lossy, blob, round_trip
 
 from pcacodec import StreamError, WeightsError
 from pcacodec.colour import PRESETS
+from pcacodec.colour.coarse import COARSE, FINE, CoarseOrFine
+from pcacodec.colour.multiscale import Multiscale
 from pcacodec.core.morton import to_cells, to_keys
 from pcacodec.core.weights import load_weights
 from pcacodec.motion.history import History, rate_offset
@@ -187,6 +189,20 @@ def test_the_specification_decodes_predicted_colour(kind, rate, radius, count):
     decoded = plain_colour.decode_frames(*map(load_weights, names), coded, rate)
     assert all(np.array_equal(*pair) for pair in zip(decoded, promised, strict=True))
     assert len(payloads[1]) < len(payloads[0])
+
+
+@pytest.mark.parametrize("rates", [(2, 2, 2), (2, 8, 2)])
+def test_coarse_colour_is_predicted_on_a_moving_grid_and_may_turn_fine(frames, rates):
+    model, writing, reading, lengths = CoarseOrFine(Multiscale("default")), History(), History(), []
+    for time, ((keys, rgb), rate) in enumerate(zip(frames, rates, strict=True)):
+        writing.origin = reading.origin = (-128 * time, 0, 0)
+        keys = to_keys(to_cells(keys) + np.array([128 * time, 0, 0]))
+        streams, promised = model.encode(keys, rgb, rate, writing)
+        assert np.array_equal(model.decode(keys, streams, rate, reading), promised)
+        assert streams[0][:1] == (COARSE if rate == 2 else FINE)
+        writing, reading = writing.next(), reading.next()
+        lengths.append(len(streams[0]))
+    assert lengths[2] < 0.5 * lengths[0]
 
 
 def test_steps_grow_along_a_group():

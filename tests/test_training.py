@@ -98,3 +98,25 @@ def test_weights_for_predicted_frames_are_trained_on_clips(model, kind, corpus, 
     assert own[0][0] == shipped[0][0]
     assert own[1][0] != shipped[1][0]
     assert len(own[1][0]) < len(own[0][0])
+
+
+@pytest.mark.parametrize("data", ["corpus", "clouds"])
+def test_trained_filling_networks_fill_cells(data, request, tmp_path):
+    run(
+        "train",
+        "filling",
+        request.getfixturevalue(data),
+        "-o",
+        tmp_path,
+        "--rounds",
+        1,
+        "--clouds",
+        1,
+        "--preset",
+        "fast",
+    )
+    cloud = voxel_cloud(30)
+    stream = pcacodec.encode(cloud, visual=True, cell=2, preset="fast", weights=tmp_path)
+    assert pcacodec.evaluate(cloud, pcacodec.decode(stream, weights=tmp_path)).rms_distance < 1  # half a cell
+    with pytest.raises(pcacodec.WeightsError, match="not installed"):
+        pcacodec.decode(stream)

@@ -84,6 +84,9 @@ def _trainer(
 command.add_command(_trainer("multiscale", "the default colour model"))
 command.add_command(_trainer("lossless", "the colour model of --lossless", ()))
 command.add_command(_trainer("geometry", "the geometry model", needs_colour=False))
+command.add_command(
+    _trainer("filling", "the filling networks of --visual", draw="filling:draw_surface", count=200, needs_colour=False)
+)
 _inter_trainer = partial(_trainer, draw="clips:draw_clip", count=300)
 command.add_command(_inter_trainer("multiscale-inter", "the default colour model for predicted frames"))
 command.add_command(_inter_trainer("lossless-inter", "the colour model of --lossless for predicted frames", ()))

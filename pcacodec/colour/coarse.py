@@ -23,6 +23,7 @@ RATE_GAIN = 0.625  # a cell stands for several points, so its errors count more
 # The encoder's choices. The detail is the variance of luma within the cells, in squared quantiser steps.
 LEAST_POINTS_A_CELL = 2.5
 MOST_DETAIL = 0.006
+RELUCTANCE = 3  # by this factor, a frame keeps to the choice of the one before: a change spoils the prediction
 SHARPENING = 1.9  # times one step of the fit. To undo all the blur of interpolation would cost more than it gives.
 
 
@@ -35,8 +36,10 @@ class CoarseOrFine:
     def encode(
         self, keys: np.ndarray, rgb: np.ndarray, rate: float, history: History | None = None
     ) -> tuple[list[bytes], np.ndarray]:
-        detail = _detail(keys, rgb) / step_at(rate) ** 2
-        if not detail <= MOST_DETAIL:
+        is_coarse = _detail(keys, rgb) / step_at(rate) ** 2 <= _most_detail(history)
+        if history is not None:
+            history.height = int(is_coarse)
+        if not is_coarse:
             (first, *others), decoded = self._model.encode(keys, rgb, rate, history)
             return [FINE + first, *others], decoded
         cells = Interpolation(keys)
@@ -47,6 +50,8 @@ class CoarseOrFine:
 
     def decode(self, keys: np.ndarray, streams: list[bytes], rate: float, history: History | None = None) -> np.ndarray:
         is_coarse, streams = _unpack(streams)
+        if history is not None:
+            history.height = int(is_coarse)
         if not is_coarse:
             return self._model.decode(keys, streams, rate, history)
         cells = Interpolation(keys)
@@ -57,6 +62,12 @@ class CoarseOrFine:
         if is_coarse:
             keys, rate, level = keys[run_starts(keys >> BITS_A_LEVEL)] >> BITS_A_LEVEL, _coarse_rate(rate), level - 1
         return cast(PreviewingModel, self._model).preview(keys, streams, rate, level)
+
+
+def _most_detail(history: History | None) -> float:
+    if history is None or history.height_before is None:
+        return MOST_DETAIL
+    return MOST_DETAIL * RELUCTANCE if history.height_before else MOST_DETAIL / RELUCTANCE
 
 
 def _coarse_rate(rate: float) -> float:

@@ -1,5 +1,6 @@
 """What a coder keeps from one frame of a sequence for the next."""
 
+from copy import copy
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,23 +34,29 @@ class History:
     """
 
     def __init__(self) -> None:
-        self.origin: tuple[int, ...] = (0, 0, 0)  # the cell, on a grid that all frames share, that has key 0
+        # Where the frame's keys lie on a grid that all frames share.
+        self.origin: tuple[int, ...] = (0, 0, 0)  # the cell at which key 0 starts
+        self.height = 0  # a key stands for 2**height cells a side
         self.before: Past | None = None
         self.after: Past | None = None
-        self._origin_before: tuple[int, ...] = self.origin
+        self._place_before: tuple[tuple[int, ...], int] = (self.origin, self.height)
 
     def next(self) -> "History":
         """For the next frame. If the coder has not seen this one, that is predicted from the one before."""
         history = self.again()
         if self.after is not None:
-            history.before, history._origin_before = self.after, self.origin
+            history.before, history._place_before = self.after, (self.origin, self.height)
         return history
 
     def again(self) -> "History":
         """For coding the same frame once more."""
-        history = History()
-        history.origin, history.before, history._origin_before = self.origin, self.before, self._origin_before
+        history = copy(self)
+        history.after = None
         return history
+
+    @property
+    def height_before(self) -> int | None:
+        return None if self.before is None else self._place_before[1]
 
     @staticmethod
     def pyramid_of(keys: np.ndarray) -> "Pyramid":
@@ -60,12 +67,13 @@ class History:
 
     def past(self) -> Past | None:
         """The frame before, on the present frame's grid, if any of it lies there."""
-        shift = [old - new for old, new in zip(self._origin_before, self.origin, strict=True)]
-        if self.before is None or not any(shift):
+        if self.before is None or self._place_before == (self.origin, self.height):
             return self.before
+        old_origin, old_height = self._place_before
+        shift = [old - new for old, new in zip(old_origin, self.origin, strict=True)]
         if max(map(abs, shift)) >= 2**MAX_DEPTH:
             return None
-        cells = to_cells(self.before.pyramid.point_keys) + np.array(shift, np.int32)
+        cells = ((to_cells(self.before.pyramid.point_keys) << old_height) + np.array(shift, np.int32)) >> self.height
         inside = np.flatnonzero((cells >> MAX_DEPTH == 0).all(axis=1))
         if not len(inside):
             return None

@@ -8,11 +8,12 @@ import numpy as np
 
 from pcacodec.core.weights import Weights, load_weights
 from pcacodec.system.output import atomic_output
-from pcacodec.training.recipes import FILES
+from pcacodec.training import filling, recipes
 from pcacodec.training.synthesis import Corpus
 from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors, Trainer
 from pcacodec.training.weights import save_weights
 
+FILES = recipes.FILES | filling.FILES
 VOXELS_PER_CLOUD = 50_000
 Progress = Callable[[float, float], None]
 Draw = Callable[[Corpus, np.random.Generator], Cloud]
@@ -43,15 +44,15 @@ def draw_clouds(corpus: Corpus, draw: Draw, count: int, seed: int, folder: Path,
 
 def train_file(name: str, clouds: list[Cloud], folder: Path, seed: int, rounds: int | None, progress: Progress) -> None:
     """Writes NAME.safetensors, going on from any checkpoints."""
-    recipes = [replace(recipe, rounds=rounds or recipe.rounds) for recipe in FILES[name]]
+    networks = [replace(recipe, rounds=rounds or recipe.rounds) for recipe in FILES[name]]
     tensors: Tensors = {}
-    for index, recipe in enumerate(recipes):
+    for index, recipe in enumerate(networks):
         checkpoint = checkpoint_of(folder, name, recipe.name, seed)
         state = list(np.load(checkpoint).values()) if checkpoint.exists() else None
         trainer = Trainer(recipe, seed, state, _start_of(recipe, folder))
         for done in trainer.train(tensors, clouds):
             _save(checkpoint, trainer.state())
-            progress(sum(each.rounds for each in recipes[:index]) + done, sum(each.rounds for each in recipes))
+            progress(sum(each.rounds for each in networks[:index]) + done, sum(each.rounds for each in networks))
         tensors |= trainer.tensors()
     save_weights(name, folder, tensors)
 
