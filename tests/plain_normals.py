@@ -1,38 +1,11 @@
 """A second decoder that follows docs/format/normals.md, keeps its names, and uses nothing of the package."""
 
-from collections import defaultdict
-from math import sqrt, trunc
+from math import sqrt
 from types import SimpleNamespace
 
 import numpy as np
-from plain_decoder import PlainBits, chance, log_odds
-
-
-def add_up(values):
-    total = 0.0
-    for value in values:
-        total += value
-    return total
-
-
-def dot(a, b):
-    return add_up(a * b)
-
-
-def unit(a):
-    return a * (1 / sqrt(dot(a, a)))
-
-
-def within(frame, a):
-    return np.array([dot(axis, a) for axis in frame])
-
-
-def about(a):
-    x, y, z = w = unit(a)
-    s = -1 if z < 0 else 1
-    p = -1 / (s + z)
-    q = x * y * p
-    return np.array([(1 + s * x * x * p, s * q, -s * x), (q, s + y * y * p, -y), w])
+from plain_decoder import PlainBits
+from plain_patches import Decisions, about, add, add_up, dot, ln, neighbour_rows, solve, unit, within
 
 
 def from_disc(frame, x, y):
@@ -40,25 +13,12 @@ def from_disc(frame, x, y):
     return -w if r >= 4 else w * (1 - r / 2) + u * (x * sqrt(1 - r / 4)) + v * (y * sqrt(1 - r / 4))
 
 
-def ln(x):
-    return log_odds(trunc(65535 * x / (1 + x))) / 256
-
-
-def neighbour_rows(cells, row):
-    distances = np.minimum(np.square(cells - cells[row]).sum(axis=1), 2**36 - 1)
-    ranked = sorted(set(range(len(cells))) - {row}, key=lambda other: (distances[other], abs(other - row), other))
-    if row and min(ranked[:12]) > row:
-        ranked[11] = next(other for other in ranked if other < row)
-    return ranked[:12]
-
-
 def patch_tilts(neighbours, decoded, scale):
     by_positions, by_normals, rounding = np.zeros((6, 7)), np.zeros((6, 7)), 1 / (12 * scale)
     by_positions[0, 0] = 1 / rounding
     for other in neighbours:
-        (x, y, z), d = other.p, dot(other.p, other.p)
-        t = np.array([-1, x * x / 2, x * y, y * y / 2, x, y, -z])
-        by_positions += np.outer(1 / (rounding + (0.0015 * (d * d) + 0.025 * ((z * z) * (z * z)))) * t[:6], t)
+        d, h = dot(other.p, other.p), other.p[2] * other.p[2]
+        add(by_positions, other.p, 1 / (rounding + (0.0015 * (d * d) + 0.025 * (h * h))))
     for other in decoded:
         (x, y, _), (nx, ny, _), weight = other.p, other.n, other.weight
         a, b = weight * x, weight * y
@@ -67,13 +27,7 @@ def patch_tilts(neighbours, decoded, scale):
     by_normals[2, 2] = by_normals[1, 1] + by_normals[3, 3]
     by_normals[[2, 2, 2, 5], [3, 4, 5, 5]] = by_normals[[1, 3, 1, 4], [2, 5, 4, 4]]
     for trust in 0.012, 0.00009:
-        both = trust * by_positions + by_normals
-        both[range(6), range(6)] += 0.001, 0.05, 0.05, 0.05, 0.001, 0.001
-        for i in range(5):
-            for j in range(i + 1, 6):
-                both[j, j:] -= both[i, j] * (1 / both[i, i]) * both[i, j:]
-        y = both[5, 6] / both[5, 5]
-        yield np.nan_to_num([(both[4, 6] - both[4, 5] * y) / both[4, 4], y], nan=-1).clip(-1, 1)
+        yield np.nan_to_num(solve(trust * by_positions + by_normals, 0.05, 0.001)[4:], nan=-1).clip(-1, 1)
 
 
 def ring_tilt(places):
@@ -129,10 +83,10 @@ def predict(cells, points, row, mix):
     return frame, misses, flips, opposed, mean + r, max(mean - r, 0), dissents, support
 
 
-class DirectionDecoder:
+class DirectionDecoder(Decisions):
     def __init__(self, payload):
-        self.bits, self.recent_miss, self.recent_flips = PlainBits(payload), 0.0, 0.0
-        self.uses, self.weights = defaultdict(int), defaultdict(lambda: np.zeros(9))
+        super().__init__(PlainBits(payload))
+        self.recent_miss = self.recent_flips = 0.0
         self.weights["flip"][:5] = 0, 1, 0.375, 0.125, 0.125
         self.weights["longer"][:] = 0, 1.75, 0.375, 0.375, 0, 0.25, 0.25, 0, 0.25
         self.weights["top"][:7] = -1.25, 0.375, 0.125, 0, -0.125, 0, 0.25
@@ -179,12 +133,3 @@ class DirectionDecoder:
         if length:
             number = (2 + self.decide("top", axis, length)) * 2 ** (length - 1) + self.bits.plain(length - 1)
         return 1 - number if number > 1 and self.bits.bit(0) else number - 1
-
-    def decide(self, shared, *which):
-        own = (shared, *which)
-        logit = trunc(min(max(256 * dot(self.weights[shared] + self.weights[own], self.inputs), -3072), 3072))
-        b = self.bits.bit(logit)
-        for name in shared, own:
-            self.uses[name] += 1
-            self.weights[name] += (b - chance(logit) / 65536) * (0.002 + 12 / (300 + self.uses[name])) * self.inputs
-        return b

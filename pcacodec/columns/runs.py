@@ -45,13 +45,13 @@ class RunSettings(NamedTuple):
         return code_column(bits, numbers, self.predictor, self.depth, guides)
 
 
-def sample_rows(count: int, wanted: int) -> np.ndarray:
-    """About `wanted` rows, in stretches that are spread evenly."""
+def sample_rows(count: int, wanted: int, stretch: int = SAMPLE_STRETCH) -> np.ndarray:
+    """About `wanted` rows, in stretches that are spread evenly. They may overlap."""
     if count <= wanted:
         return np.arange(count)
-    stretches = wanted // SAMPLE_STRETCH
-    starts = (2 * np.arange(stretches) + 1) * (count - SAMPLE_STRETCH) // (2 * stretches)
-    return (starts[:, None] + np.arange(SAMPLE_STRETCH)).ravel()
+    stretches = wanted // stretch
+    starts = (2 * np.arange(stretches) + 1) * (count - stretch) // (2 * stretches)
+    return (starts[:, None] + np.arange(stretch)).ravel()
 
 
 def choose_form(numbers: np.ndarray, low: int) -> Form:

@@ -9,7 +9,6 @@ import numpy as np
 from pcacodec.columns.lattice import from_ordinals, to_ordinals
 from pcacodec.columns.table import TableReader, TableWriter
 from pcacodec.core.bits import Bits
-from pcacodec.core.morton import to_cells
 from pcacodec.normals.directions import MAX_LEVEL, choose_top_level, code_directions
 from pcacodec.stream.wire import Reader, Writer, check
 
@@ -106,7 +105,6 @@ def decode(cells: np.ndarray, data: bytes, types: Sequence[np.dtype]) -> list[np
 
 
 def _cells_of(cells: np.ndarray, lossy: np.ndarray) -> np.ndarray:
-    cells = to_cells(cells) if cells.ndim == 1 else cells
     return (cells[lossy] & CELL_MASK).astype(np.int32)
 
 

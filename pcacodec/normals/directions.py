@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pcacodec.columns.runs import sample_rows
 from pcacodec.core.bits import Bits
 from pcacodec.normals.mixing import MixFinder
 from pcacodec.normals.predictor import Predictor, nothing_known
@@ -20,7 +21,7 @@ FIRST_MIX = (6, 4, 4)
 MIX_ONE = 16  # the factors are multiples of one over this
 
 # The encoder's choice of levels.
-TRIAL_STRETCHES, TRIAL_STRETCH = 3, 1024  # rows
+TRIAL_ROWS, TRIAL_STRETCH = 3072, 1024
 FEWEST_IN_A_LEVEL = 16
 
 
@@ -45,10 +46,8 @@ def code_directions(
 def choose_top_level(cells: np.ndarray, step: float, normals: np.ndarray) -> int:
     """Tries a sample both ways. Levels suit normals that vary smoothly, but hide the nearest positions from a point."""
     top_level = min((len(cells) // (2 * FEWEST_IN_A_LEVEL)).bit_length(), MAX_LEVEL)
-    if len(cells) > TRIAL_STRETCHES * TRIAL_STRETCH:
-        starts = (2 * np.arange(TRIAL_STRETCHES) + 1) * (len(cells) - TRIAL_STRETCH) // (2 * TRIAL_STRETCHES)
-        rows = np.unique(starts[:, None] + np.arange(TRIAL_STRETCH))
-        cells, normals = cells[rows], normals[rows]
+    rows = np.unique(sample_rows(len(cells), TRIAL_ROWS, TRIAL_STRETCH))
+    cells, normals = cells[rows], normals[rows]
 
     def cost(level: int) -> float:
         """In nats. With fine steps, each nat more takes away the mean squared error that a square grid leaves."""

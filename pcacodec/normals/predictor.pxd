@@ -1,7 +1,7 @@
 cimport cython
 
-from pcacodec.normals.nearest cimport Nearest
-from pcacodec.normals.sphere cimport Frame, Vector
+from pcacodec.core.k_nearest cimport KNearest
+from pcacodec.core.frames cimport Frame, Vector
 from pcacodec.normals.tilts cimport ESTIMATES, Neighbourhood, Tilts
 
 # What is known of a point: a row of doubles.
@@ -15,7 +15,7 @@ cdef enum:
 
 @cython.final
 cdef class Predictor:
-    cdef Nearest nearest
+    cdef KNearest nearest
     cdef double[:, :] known
     cdef Neighbourhood around
 

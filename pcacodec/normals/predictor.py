@@ -6,8 +6,7 @@
 import cython
 import numpy as np
 from cython.cimports.libc.math import sqrt
-from cython.cimports.pcacodec.normals.nearest import Nearest
-from cython.cimports.pcacodec.normals.sphere import (
+from cython.cimports.pcacodec.core.frames import (
     Vector,
     dot,
     frame_about,
@@ -18,6 +17,7 @@ from cython.cimports.pcacodec.normals.sphere import (
     upwards,
     within,
 )
+from cython.cimports.pcacodec.core.k_nearest import KNearest
 from cython.cimports.pcacodec.normals.tilts import ESTIMATES, estimate_tilts
 
 RING = cython.declare(cython.int, 6)  # the nearest neighbours, whose mean squared distance is the unit
@@ -36,7 +36,7 @@ class Predictor:
     def __init__(self, cells: np.ndarray, known: np.ndarray) -> None:
         if known.shape != (len(cells), KNOWN):
             raise ValueError("each cell must have a row of what is known")
-        self.nearest, self.known = Nearest(cells), known
+        self.nearest, self.known = KNearest(cells), known
 
     def predict(self, row: cython.Py_ssize_t, mix: cython.p_const_double) -> cython.void:
         """`mix` has a factor for each estimate of the tilt."""

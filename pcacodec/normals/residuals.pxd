@@ -1,8 +1,9 @@
 cimport cython
 
 from pcacodec.core.bits cimport Bits
+from pcacodec.core.logistic cimport Logistic
 from pcacodec.normals.predictor cimport Predictor
-from pcacodec.normals.sphere cimport Vector
+from pcacodec.core.frames cimport Vector
 from pcacodec.normals.tilts cimport ESTIMATES
 
 # The inputs of a decision on an index. All but the first are logarithms, and sizes are in steps.
@@ -28,7 +29,7 @@ cdef enum:
 cdef enum:
     MAX_LENGTH = 16  # of an index's size plus one: the bits below its leading one
 
-    # A decision adds two sets of weights: its own, and one that all of its kind share. These are the shared sets.
+    # The shared sets of weights.
     ANY_FLIP = 0
     ANY_LONGER = 1
     ANY_TOP_BIT = 2
@@ -36,14 +37,11 @@ cdef enum:
     FLIP = 3
     LONGER = 4
     TOP_BIT = LONGER + 2 * MAX_LENGTH
-    WEIGHT_SETS = TOP_BIT + 2 * MAX_LENGTH
 
 @cython.final
 cdef class ResidualCoder:
     cdef Bits bits
-    cdef double[INPUTS] inputs
-    cdef double[WEIGHT_SETS][INPUTS] weights
-    cdef double[WEIGHT_SETS] uses
+    cdef Logistic model
     cdef double recent_miss, recent_flips
 
     cdef void code_point(self, Predictor predictor, Py_ssize_t row, double step, Vector true) noexcept nogil
@@ -52,9 +50,5 @@ cdef class ResidualCoder:
     cdef int code_index(self, int axis, double residual) noexcept nogil
     cdef int quantise(self, int axis, double size) noexcept nogil
     cdef int code_size(self, int axis, int size) noexcept nogil
-    cdef int logit(self, int shared, int own) noexcept nogil
-    cdef int decide(self, int bit, int shared, int own) noexcept nogil
-    cdef void learn(self, int weight_set, double error) noexcept nogil
 
-cdef double logarithm(double x) noexcept nogil
 cdef double dissent(Predictor predictor, int estimate) noexcept nogil

@@ -9,9 +9,10 @@ Each binary decision gets its chance from logistic regression, which learns as i
 import cython
 import numpy as np
 from cython.cimports.libc.math import sqrt
-from cython.cimports.pcacodec.core.bits import MAX_LOGIT, Bits, chance, log_odds
+from cython.cimports.pcacodec.core.bits import Bits
+from cython.cimports.pcacodec.core.frames import Vector, dot, from_disc, scaled, to_disc
+from cython.cimports.pcacodec.core.logistic import LOGITS_A_NAT, Logistic, logarithm
 from cython.cimports.pcacodec.normals.predictor import FLIPPED, MISS, Predictor, X, Y, Z
-from cython.cimports.pcacodec.normals.sphere import Vector, dot, from_disc, scaled, to_disc
 from cython.cimports.pcacodec.normals.tilts import BY_POSITIONS, BY_RING, ESTIMATES
 
 FIRST_FLIP_WEIGHTS = (0, 1, 0.375, 0.125, 0.125)
@@ -19,10 +20,6 @@ FIRST_LONGER_WEIGHTS = (0, 1.75, 0.375, 0.375, 0, 0.25, 0.25, 0, 0.25)
 FIRST_TOP_BIT_WEIGHTS = (-1.25, 0.375, 0.125, 0, -0.125, 0, 0.25)
 FIRST_BIAS_A_LENGTH = -1.75
 
-LOGITS_A_NAT = cython.declare(cython.double, 256)
-LEAST_RATE = cython.declare(cython.double, 0.002)  # of learning
-EARLY_USES = cython.declare(cython.double, 300)
-EARLY_RATE = cython.declare(cython.double, 12)  # divided by the uses and EARLY_USES, it is added to that
 LEAST_SIZE = cython.declare(cython.double, 0.125)  # in steps: is added before a logarithm
 LEAST_SHARE = cython.declare(cython.double, 0.01)  # likewise
 RECENT_RATE = cython.declare(cython.double, 0.0625)  # how fast the running means move
@@ -38,12 +35,13 @@ class ResidualCoder:
     """Each `code_` method writes its last argument, or ignores it and reads one."""
 
     def __init__(self, bits: Bits) -> None:
-        self.bits = bits
-        for shared, weights in enumerate((FIRST_FLIP_WEIGHTS, FIRST_LONGER_WEIGHTS, FIRST_TOP_BIT_WEIGHTS)):
-            for k, weight in enumerate(weights):
-                self.weights[shared][k] = weight
-        for own in range(2 * MAX_LENGTH):
-            self.weights[LONGER + own][BIAS] = FIRST_BIAS_A_LENGTH * (own % MAX_LENGTH)
+        weights: dict = {
+            ANY_FLIP: FIRST_FLIP_WEIGHTS,
+            ANY_LONGER: FIRST_LONGER_WEIGHTS,
+            ANY_TOP_BIT: FIRST_TOP_BIT_WEIGHTS,
+        }
+        weights |= {LONGER + own: [FIRST_BIAS_A_LENGTH * (own % MAX_LENGTH)] for own in range(2 * MAX_LENGTH)}
+        self.bits, self.model = bits, Logistic(bits, weights)
 
     def code_rows(
         self, predictor: Predictor, rows: range, step: cython.double, mix: np.ndarray, normals: np.ndarray | None
@@ -88,7 +86,7 @@ class ResidualCoder:
         residual = to_disc(predictor.frame, true)
         self.set_inputs(predictor, step)
         first = self.code_index(0, residual.x / step)
-        self.inputs[FIRST_INDEX] = logarithm(abs(first) + 2 * LEAST_SIZE) - self.inputs[MISSES]
+        self.model.inputs[FIRST_INDEX] = logarithm(abs(first) + 2 * LEAST_SIZE) - self.model.inputs[MISSES]
         x, y = first * step, self.code_index(1, residual.y / step) * step
 
         normal, miss = scaled(from_disc(predictor.frame, x, y), 1 - 2 * flipped), sqrt(x * x + y * y)
@@ -98,26 +96,28 @@ class ResidualCoder:
         self.recent_flips += (flipped + TINY - self.recent_flips) * RECENT_RATE
 
     def code_flip(self, predictor: Predictor, flipped: cython.int) -> cython.int:
+        inputs = self.model.inputs
         for k in range(INPUTS):
-            self.inputs[k] = k == BIAS
-        self.inputs[OPPOSED] = logarithm(predictor.opposed + LEAST_SHARE)
-        self.inputs[FLIPPED_NEARBY] = logarithm(predictor.flipped + LEAST_SHARE)
-        self.inputs[FLIPPED_LATELY] = logarithm(self.recent_flips + LEAST_SHARE)
-        self.inputs[CREASE] = logarithm(predictor.spread_u + LEAST_SHARE)
-        return self.decide(flipped, ANY_FLIP, FLIP)
+            inputs[k] = k == BIAS
+        inputs[OPPOSED] = logarithm(predictor.opposed + LEAST_SHARE)
+        inputs[FLIPPED_NEARBY] = logarithm(predictor.flipped + LEAST_SHARE)
+        inputs[FLIPPED_LATELY] = logarithm(self.recent_flips + LEAST_SHARE)
+        inputs[CREASE] = logarithm(predictor.spread_u + LEAST_SHARE)
+        return self.model.decide(flipped, ANY_FLIP, FLIP)
 
     def set_inputs(self, predictor: Predictor, step: cython.double) -> cython.void:
-        self.inputs[MISSES] = predictor.miss
-        self.inputs[SPREAD_U] = sqrt(predictor.spread_u)
-        self.inputs[SPREAD_V] = sqrt(predictor.spread_v)
-        self.inputs[RECENT] = self.recent_miss
-        self.inputs[RING_DISSENT] = dissent(predictor, BY_RING)
-        self.inputs[PATCH_DISSENT] = dissent(predictor, BY_POSITIONS)
+        inputs = self.model.inputs
+        inputs[MISSES] = predictor.miss
+        inputs[SPREAD_U] = sqrt(predictor.spread_u)
+        inputs[SPREAD_V] = sqrt(predictor.spread_v)
+        inputs[RECENT] = self.recent_miss
+        inputs[RING_DISSENT] = dissent(predictor, BY_RING)
+        inputs[PATCH_DISSENT] = dissent(predictor, BY_POSITIONS)
         for k in range(MISSES, SUPPORT):
-            self.inputs[k] = logarithm(self.inputs[k] / step + LEAST_SIZE)
+            inputs[k] = logarithm(inputs[k] / step + LEAST_SIZE)
         for k in range(SPREAD_U, SUPPORT):
-            self.inputs[k] -= self.inputs[MISSES]
-        self.inputs[SUPPORT] = logarithm(predictor.weight * LEAST_SIZE + LEAST_SHARE)
+            inputs[k] -= inputs[MISSES]
+        inputs[SUPPORT] = logarithm(predictor.weight * LEAST_SIZE + LEAST_SHARE)
 
     def code_index(self, axis: cython.int, residual: cython.double) -> cython.int:
         """`residual` is in steps."""
@@ -128,49 +128,24 @@ class ResidualCoder:
         """The encoder's choice. Between 0 and 1 it weighs the squared error against the bits."""
         if size >= 2 - ROUND_UP_FROM:
             return cython.cast(cython.int, size + 1 - ROUND_UP_FROM)
-        further_nats = SIGN_NATS - self.logit(ANY_LONGER, LONGER + axis * MAX_LENGTH) / LOGITS_A_NAT
+        logit: cython.double = self.model.logit(ANY_LONGER, LONGER + axis * MAX_LENGTH)
+        further_nats = SIGN_NATS - logit / LOGITS_A_NAT
         return 2 * size - 1 > LAMBDA * further_nats
 
     def code_size(self, axis: cython.int, size: cython.int) -> cython.int:
         """An Exp-Golomb code, of which the length and the bit below the leading one are modelled."""
         number, first_set = size + 1, axis * MAX_LENGTH
         length: cython.int = 0
-        while length < MAX_LENGTH and self.decide(number >> length > 1, ANY_LONGER, LONGER + first_set + length):
+        while length < MAX_LENGTH and self.model.decide(number >> length > 1, ANY_LONGER, LONGER + first_set + length):
             length += 1
         result: cython.int = 1
         for place in range(length - 1, -1, -1):
             bit: cython.int = number >> place & 1
             if result == 1:
-                result = 2 + self.decide(bit, ANY_TOP_BIT, TOP_BIT + first_set + place)
+                result = 2 + self.model.decide(bit, ANY_TOP_BIT, TOP_BIT + first_set + place)
             else:
                 result = 2 * result + self.bits.code(bit, 0)
         return result - 1
-
-    def logit(self, shared: cython.int, own: cython.int) -> cython.int:
-        nats: cython.double = 0
-        for k in range(INPUTS):
-            nats += (self.weights[shared][k] + self.weights[own][k]) * self.inputs[k]
-        return cython.cast(cython.int, min(max(nats * LOGITS_A_NAT, -MAX_LOGIT), MAX_LOGIT))
-
-    def decide(self, bit: cython.int, shared: cython.int, own: cython.int) -> cython.int:
-        """Codes one decision, and learns from it."""
-        logit = self.logit(shared, own)
-        bit = self.bits.code(bit, logit)
-        error = bit - chance(logit) / 65536.0
-        self.learn(shared, error)
-        self.learn(own, error)
-        return bit
-
-    def learn(self, weight_set: cython.int, error: cython.double) -> cython.void:
-        self.uses[weight_set] += 1
-        change = error * (LEAST_RATE + EARLY_RATE / (EARLY_USES + self.uses[weight_set]))
-        for k in range(INPUTS):
-            self.weights[weight_set][k] += change * self.inputs[k]
-
-
-def logarithm(x: cython.double) -> cython.double:
-    """Roughly the natural logarithm, from a table that is the same everywhere: the log-odds of x / (1 + x)."""
-    return log_odds(cython.cast(cython.int, 65535 * x / (1 + x))) / LOGITS_A_NAT
 
 
 def dissent(predictor: Predictor, estimate: cython.int) -> cython.double:

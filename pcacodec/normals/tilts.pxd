@@ -1,5 +1,6 @@
-from pcacodec.normals.nearest cimport NEIGHBOURS
-from pcacodec.normals.sphere cimport Vector
+from pcacodec.core.k_nearest cimport NEIGHBOURS
+from pcacodec.core.frames cimport Vector
+from pcacodec.core.patch cimport Equations
 
 # The estimates. The first two are fitted patches.
 cdef enum:
@@ -8,20 +9,6 @@ cdef enum:
     BY_RING
     ESTIMATES
     PATCHES = BY_RING
-
-# The unknowns of a patch, whose height over (x, y) is
-#     HEIGHT - TILT_X x - TILT_Y y - (BEND_XX x x + 2 BEND_XY x y + BEND_YY y y) / 2.
-# The tilts come last, so that elimination ends with them.
-cdef enum:
-    HEIGHT
-    BEND_XX
-    BEND_XY
-    BEND_YY
-    TILT_X
-    TILT_Y
-    UNKNOWNS
-    RIGHT_SIDE = UNKNOWNS
-    TERMS = UNKNOWNS + 1
 
 # A point's neighbours, in a frame whose z is a first guess at its normal, and in units of their usual distance.
 cdef struct Neighbourhood:
@@ -34,10 +21,6 @@ cdef struct Neighbourhood:
 # The x and y of the normal, by each estimate.
 cdef struct Tilts:
     double[ESTIMATES] x, y
-
-# The normal equations of least squares. Only the upper triangle and the right side are used.
-cdef struct Equations:
-    double[UNKNOWNS][TERMS] rows
 
 cdef Tilts estimate_tilts(const Neighbourhood* around) noexcept nogil
 

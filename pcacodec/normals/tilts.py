@@ -9,8 +9,22 @@ in the other. The third is what a mesh would give: the normal of the ring of nei
 
 import cython
 from cython.cimports.libc.string import memset
-from cython.cimports.pcacodec.normals.nearest import NEIGHBOURS
-from cython.cimports.pcacodec.normals.sphere import Vector, cross, dot, plus, unit
+from cython.cimports.pcacodec.core.frames import Vector, cross, dot, plus, unit
+from cython.cimports.pcacodec.core.k_nearest import NEIGHBOURS
+from cython.cimports.pcacodec.core.patch import (
+    BEND_XX,
+    BEND_XY,
+    BEND_YY,
+    HEIGHT,
+    RIGHT_SIDE,
+    TERMS,
+    TILT_X,
+    TILT_Y,
+    UNKNOWNS,
+    Equations,
+    add_position,
+    solve,
+)
 
 # How far a position is expected to lie off the patch: by the fourth power of its distance, and of its height.
 DISTANCE_VARIANCE = cython.declare(cython.double, 0.0015)
@@ -37,19 +51,13 @@ def estimate_tilts(around: cython.pointer[cython.const[Neighbourhood]]) -> Tilts
 def add_positions(
     equations: cython.pointer[Equations], around: cython.pointer[cython.const[Neighbourhood]]
 ) -> cython.void:
-    terms = cython.declare(cython.double[TERMS])
     memset(equations, 0, cython.sizeof(Equations))
     equations.rows[HEIGHT][HEIGHT] = 1 / around.rounding  # the point itself
     for k in range(around.count):
         place: Vector = around.places[k]
         squared, height_squared = dot(place, place), place.z * place.z
         misfit = DISTANCE_VARIANCE * (squared * squared) + HEIGHT_VARIANCE * (height_squared * height_squared)
-        terms[:] = [-1, place.x * place.x / 2, place.x * place.y, place.y * place.y / 2, place.x, place.y, -place.z]
-        weight = 1 / (around.rounding + misfit)
-        for i in range(UNKNOWNS):
-            weighted = weight * terms[i]
-            for j in range(i, TERMS):
-                equations.rows[i][j] += weighted * terms[j]
+        add_position(equations, place, 1 / (around.rounding + misfit))
 
 
 def add_normals(
@@ -89,22 +97,13 @@ def solve_patches(
     by_normals: cython.pointer[cython.const[Equations]],
     tilts: cython.pointer[Tilts],
 ) -> cython.void:
-    """Gaussian elimination. The matrices are symmetric and positive definite, so they need no pivoting."""
     both = cython.declare(Equations)
-    for patch in range(PATCHES):
-        for j in range(UNKNOWNS):
-            for k in range(j, TERMS):
-                both.rows[j][k] = POSITION_TRUST[patch] * by_positions.rows[j][k] + by_normals.rows[j][k]
-            both.rows[j][j] += BEND_RIDGE if BEND_XX <= j <= BEND_YY else RIDGE
-        for i in range(UNKNOWNS - 1):
-            inverse = 1 / both.rows[i][i]
-            for j in range(i + 1, UNKNOWNS):
-                factor = both.rows[i][j] * inverse
-                for k in range(j, TERMS):
-                    both.rows[j][k] -= factor * both.rows[i][k]
-        y = both.rows[TILT_Y][RIGHT_SIDE] / both.rows[TILT_Y][TILT_Y]
-        x = (both.rows[TILT_X][RIGHT_SIDE] - both.rows[TILT_X][TILT_Y] * y) / both.rows[TILT_X][TILT_X]
-        tilts.x[patch], tilts.y[patch] = limited(x), limited(y)
+    for estimate in range(PATCHES):
+        for i in range(UNKNOWNS):
+            for j in range(i, TERMS):
+                both.rows[i][j] = POSITION_TRUST[estimate] * by_positions.rows[i][j] + by_normals.rows[i][j]
+        patch = solve(cython.address(both), BEND_RIDGE, RIDGE)
+        tilts.x[estimate], tilts.y[estimate] = limited(patch.unknowns[TILT_X]), limited(patch.unknowns[TILT_Y])
 
 
 def limited(tilt: cython.double) -> cython.double:

@@ -1,4 +1,4 @@
-# Vectors, and a flat map of the directions around a known one.
+# Vectors in space, frames of three, and a flat map of the directions around a known one.
 
 from libc.math cimport sqrt
 

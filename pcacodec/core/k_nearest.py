@@ -11,7 +11,7 @@ import numpy as np
 from cython.cimports.libc.stdint import INT64_MAX, int64_t
 
 
-class Nearest:
+class KNearest:
     def __init__(self, cells: np.ndarray) -> None:
         """`cells` are (n, 3) int32, at least one, in tree order."""
         self.cells = cells

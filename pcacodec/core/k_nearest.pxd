@@ -10,7 +10,7 @@ cdef enum:
     DISTANCE_BITS = 36
 
 @cython.final
-cdef class Nearest:
+cdef class KNearest:
     cdef const int[:, ::1] cells
     cdef int[:, :, ::1] boxes  # by node: the lowest corner and the highest. Node n has the children 2n and 2n + 1.
     cdef Py_ssize_t first_leaf
