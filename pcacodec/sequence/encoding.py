@@ -55,13 +55,15 @@ def encode_span(job: SpanJob, pace: Pace) -> CodedSpan:
     if job.timing.bitrate:
         return _encode_to_bitrate(job, job.timing.bitrate, pace)
     encoder, rate = _SpanEncoder(job, pace), job.options.rate or DEFAULT_RATE
-    for _ in job.frames:
-        encoder.encode_next(Rates(rate, rate))
+    count = len(job.frames)  # without a bitrate, a span is one group
+    for position in range(count):
+        encoder.encode_next(Rates(rate, rate), rate_offset(position, count))
         pace.advance()
     return encoder.finish()
 
 
 def _encode_to_bitrate(job: SpanJob, bitrate: float, pace: Pace) -> CodedSpan:
+    """No frame gets finer steps for the sake of those that lean on it, since that shows as a pulse."""
     count, header = len(job.frames), job.timing.header
     seconds, framing = count / float(header.fps), GROUP_FRAMING * job.groups
     keys = [number % header.keyint == 0 for number in range(count)]
@@ -90,18 +92,17 @@ class _SpanEncoder:
         self._checksums: list[int] = []
         self._continuity = Continuity()
 
-    def encode_next(self, rates: Rates) -> tuple[int, int]:
+    def encode_next(self, rates: Rates, colour_offset: float = 0) -> tuple[int, int]:
         """Returns the bytes that the frame takes, and how many of them are lossy colour."""
         job, number, keyint = self._job, len(self._summaries), self._job.timing.header.keyint
         source, position = job.frames[number], number % keyint
         if not position:
             self._packers.append(GroupPacker())
             self._continuity = Continuity()
-        offset = rate_offset(position, min(keyint, len(job.frames) - number + position))
         stream = io.BytesIO()
         with errors_named(source.name), Workers(self._pace.threads) as workers, source.open() as cloud:
             encoder = Encoder(cloud, self._options, workers, job.scratch, self._continuity)
-            quality = Quality(rates.shape, stored_rate(encoder.quality_at(rates.colour).colour_rate + offset))
+            quality = Quality(rates.shape, stored_rate(encoder.quality_at(rates.colour).colour_rate + colour_offset))
             summary = encoder.write_as_asked(stream, quality, lambda _done, _total: self._pace.advance(0))
         reader = StreamReader(stream)
         size = self._packers[-1].add(Frame(source.name, reader.header, [tile for _, tile in reader.tiles()]))

@@ -14,10 +14,10 @@ from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
 FIRST_RATE = 4
 # One more rate multiplies a frame's bytes by e to the power of a slope.
-TYPICAL_SHAPE_SLOPE, TYPICAL_COLOUR_SLOPE = 0.5, 0.9
+TYPICAL_SHAPE_SLOPE, TYPICAL_COLOUR_SLOPE = 0.6, 0.9
 LEAST_SLOPE, GREATEST_SLOPE = 0.2, 2.0
 LEAST_SLOPE_BASE = 0.25  # two tries of a frame must be this far apart in rate to show a slope
-TYPICAL_SHARE = 0.6  # of a key frame's bytes, that a predicted frame takes
+TYPICAL_SHARE = 0.35  # of a key frame's bytes, that a predicted frame takes
 
 MEMORY = 0.75  # each frame counts this much less than the next, in what is expected of those to come
 GAIN = 0.5  # the part of the way to the wanted rate that one frame goes
@@ -25,7 +25,7 @@ LEAST_HORIZON = 4  # frames: a miss near the end is made up only in part, lest t
 MOST_SHAPE_LAG = 1.0  # in rate. Other cells spoil a frame's prediction, so the shape's rate follows only beyond this.
 
 # After so many frames, the span starts again if the rate that it should have had is further away than this.
-CHECKPOINTS = {1: 1.0, 2: 0.4, 4: 0.2}
+CHECKPOINTS = {1: 1.5, 2: 0.4, 4: 0.2}
 MOST_EARLY_RESTARTS, MOST_LATE_RESTARTS = 4, 2
 TOLERANCE = 0.025  # of the budget: a span that ends further from it is coded again
 HALVINGS = 16  # of the range of rates, in a search

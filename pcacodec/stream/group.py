@@ -3,6 +3,7 @@
 All that tends to repeat is in a frame's *description*, which is deflated with the one before as its dictionary.
 """
 
+import math
 import os
 import zlib
 from collections.abc import Container, Iterator
@@ -22,6 +23,7 @@ MAX_DESCRIPTION = 2 * MAX_METADATA  # bytes, once inflated
 MAX_NAME_BYTES = 255
 NAME_ENDINGS = (".ply", ".pcd", ".las", ".laz")
 CHECKSUM_BITS = 16  # kept of each of a tile's two. They only guard the decoder: the group's own finds damage.
+DISTANCE_BITS = 6  # kept of how far the points moved
 DESCRIBED = (Kind.GRID, Kind.REFERENCE)  # the streams that are part of the description, and so count as header
 
 
@@ -96,6 +98,8 @@ def _split(frame: Frame) -> tuple[bytes, bytes]:
     description, rest, source = Writer(), Writer(), frame.header.source
     # The group's origin stands for the checksums, and metadata deflates better beside that of the frame before.
     bare = frame.header._replace(input_checksum=0, options_checksum=0, source=replace(source, metadata=b""))
+    if moves := bare.moves:
+        bare = bare._replace(moves=moves._replace(rms=_rounded_up(moves.rms), farthest=_rounded_up(moves.farthest)))
     description.text(frame.name)
     description.blob(source.metadata)
     description.blob(format_2.pack_header(bare)[0])
@@ -106,6 +110,12 @@ def _split(frame: Frame) -> tuple[bytes, bytes]:
             description.uint(kind)
             (description if kind in DESCRIBED else rest).blob(data)
     return bytes(description), bytes(rest)
+
+
+def _rounded_up(distance: float) -> float:
+    """To so few bits that it seldom changes from frame to frame."""
+    fraction, exponent = math.frexp(distance)
+    return math.ldexp(math.ceil(fraction * 2**DISTANCE_BITS), exponent - DISTANCE_BITS)
 
 
 def _join(description: Reader, rest: Reader) -> Frame:
