@@ -24,10 +24,11 @@ from pcacodec.stream.wire import Reader, Writer, check
 
 if TYPE_CHECKING:
     from pcacodec.geometry.filled_mode import FilledMode
+    from pcacodec.geometry.sparse_mode import SparseMode
 
 ARITHMETICS = (1,)  # that it can decode. It encodes with the last.
 FILLING_ARITHMETICS = (1,)
-OCTREE, SCAN, LOOSE, FILLED = range(4)  # the modes' numbers in a stream. LOOSE is SCAN without a grid.
+OCTREE, SCAN, LOOSE, FILLED, SPARSE = 0, 1, 2, 3, 8  # the modes' numbers in a stream. LOOSE is SCAN without a grid.
 PLAIN = 4  # added to a mode's number in place of PLAIN_GRID, which most voxel clouds have
 # The modes are tried on a sixteenth of the points, within these bounds.
 TRIAL_SHARE, LEAST_TRIAL, LARGEST_TRIAL = 16, 512, 4096
@@ -55,7 +56,6 @@ class GeometryCoder:
         self._load_occupancy = partial(Occupancy, coding.preset, weights, coding.geometry_coder.weights)
         self._octree = OctreeMode(self._types, self._load_occupancy, track)
         self._scan = ScanMode(self._types)
-        self._modes: dict[int, PositionMode] = {OCTREE: self._octree, SCAN: self._scan, LOOSE: self._scan}
 
     def filled_mode(self) -> "FilledMode":
         from pcacodec.geometry.filled_mode import FilledMode
@@ -79,7 +79,7 @@ class GeometryCoder:
         if self._coding.attributes_only:
             write_reference(head, placed)
             return CodedPositions([(Kind.REFERENCE, bytes(head))], write_properties(placed.order.rows), True)
-        mode = self._modes[number]
+        mode = self._mode(number)
         properties = write_properties(placed.order.rows if mode.in_tree_order else None)
         streams = [(Kind.GRID, bytes(head)), *mode.write(placed, properties)]
         return CodedPositions(streams, properties, mode.in_tree_order)
@@ -89,7 +89,9 @@ class GeometryCoder:
     ) -> Opened:
         """`reference` has the positions of a tile that was coded without them."""
         head = Reader(tile.one(Kind.GRID if reference is None else Kind.REFERENCE))
-        is_plain, number = divmod(head.uint(PLAIN + FILLED), PLAIN)
+        stored = head.uint()
+        is_plain, number = stored & PLAIN, stored & ~PLAIN
+        check(number in (OCTREE, SCAN, LOOSE, FILLED, SPARSE), "positions have no such mode")
         grid: Grid | None = None if number == LOOSE else PLAIN_GRID if is_plain else read_grid(head, self._types)
         if reference is not None:
             opened = read_reference(head, grid, reference)
@@ -97,8 +99,18 @@ class GeometryCoder:
             assert grid is not None
             opened = self.filled_mode().read(tile, count, grid, head)
         else:
-            opened = self._modes[number].read(tile, count, grid, properties)
+            opened = self._mode(number).read(tile, count, grid, properties)
         return opened._replace(grid=grid)
+
+    def _mode(self, number: int) -> PositionMode:
+        if number == SPARSE:
+            return self._sparse_mode()
+        return self._octree if number == OCTREE else self._scan
+
+    def _sparse_mode(self) -> "SparseMode":
+        from pcacodec.geometry.sparse_mode import SparseMode
+
+        return SparseMode(self._types, self._load_occupancy)
 
     def _choose_mode(self, placed: Placed, write_properties: PropertyWriter) -> int:
         """Whichever a sample says is smaller. The order that a mode needs decides what the properties cost, too."""
@@ -108,9 +120,15 @@ class GeometryCoder:
             return FILLED
         coding, count = self._coding, len(placed.order.keys)
         plain_voxels = not (coding.numbered or coding.roles.others or any(axis.has_remainders for axis in placed.grid))
-        if plain_voxels or coding.attributes_only:
+        if coding.attributes_only:
             return OCTREE
+        # The sparse mode takes three times as long, and learns nothing from the frame before.
+        may_be_sparse = coding.visual and coding.preset != "fast" and not self._track
+        saving = self._sparse_mode().saving(placed) if may_be_sparse else 0
+        tree = SPARSE if saving else OCTREE
+        if plain_voxels:
+            return tree
         picks = sample_rows(count, min(max(count // TRIAL_SHARE, LEAST_TRIAL), LARGEST_TRIAL))
         scan = self._scan.estimate(placed, picks, write_properties(picks, dry=True))
         octree = self._octree.estimate(placed, picks, write_properties(placed.order.rows[picks], dry=True))
-        return SCAN if scan < octree else OCTREE
+        return SCAN if scan < octree - saving * len(picks) else tree
