@@ -8,6 +8,7 @@ from file_helpers import mutated
 from plain_decoder import PlainBits
 from plain_sparse import decode_level
 
+import pcacodec
 from pcacodec.core.morton import to_keys
 from pcacodec.errors import StreamError
 from pcacodec.geometry.occupancy import Occupancy
@@ -66,3 +67,15 @@ def test_a_damaged_payload_is_refused_or_gives_as_many_cells():
         except StreamError:
             refused += 1
     assert refused > 250
+
+
+@pytest.mark.parametrize("options", [{"rate": 6}, {"rate": 7, "keep_order": True}, {"rate": 7, "tile_points": 2500}])
+def test_a_visual_scan_takes_fewer_bytes_for_the_same_points(options):
+    directions = np.random.default_rng(1).normal(size=(5000, 3))
+    normals = (directions / np.linalg.norm(directions, axis=1, keepdims=True)).astype("f4")
+    cloud = pcacodec.PointCloud.from_arrays(normals * np.float32([1, 2, 1.5]), label=(normals[:, 0] > 0).astype("u1"))
+    sparse, plain = (
+        pcacodec.encode(cloud, visual=True, verify=True, preset=preset, **options) for preset in ("default", "fast")
+    )
+    assert sorted(pcacodec.decode(sparse).points.tolist()) == sorted(pcacodec.decode(plain).points.tolist())
+    assert len(sparse) < len(plain) - len(cloud) / 8

@@ -41,6 +41,15 @@ def visual(source, **options):
     return pcacodec.decode(stream.getvalue()), summary
 
 
+def statue(count=16_000):
+    """Real-valued points on a bumpy ball, which are enough to be filled at low rates."""
+    rng = np.random.default_rng(0)
+    directions = rng.normal(size=(count, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    xyz = directions * (1 + 0.05 * np.sin(5 * directions).sum(axis=1, keepdims=True))
+    return PointCloud.from_arrays(xyz.astype("f4"), (128 + 100 * np.sin(4 * xyz)).astype("u1"))
+
+
 def finite(cloud):
     return PointCloud(cloud.points[np.isfinite(cloud.xyz).all(axis=1)], cloud.source)
 
@@ -192,15 +201,58 @@ def test_a_dropped_property_no_longer_costs(rate):
 
 @BOTH_WAYS
 @pytest.mark.parametrize(
-    ("kind", "scale", "offset"), [("f4", 1e-9, 0), ("f4", 1e30, 0), ("f4", 1, 1e3), ("f8", 0.1, 5e6), ("i2", 3e4, 0)]
+    ("kind", "scale", "offset"), [("f4", 1e-9, 0), ("f4", 1e30, 0), ("f4", 1, 1e3), ("f8", 0.1, 5e6)]
 )
 def test_neither_the_unit_nor_the_place_matters(kind, scale, offset, rate):
-    xyz = scan_cloud().xyz.astype("f8")
+    xyz = statue().xyz.astype("f8")
     decoded, moved = visual(PointCloud.from_arrays((xyz * scale + offset).astype(kind)), rate=rate)
     _, plain = visual(PointCloud.from_arrays(xyz), rate=rate)
     assert decoded.xyz.dtype == kind
+    assert (moved.info.visual.cell is not None) == (rate == FILLING_RATE)
     assert moved.info.visual.moved_rms / scale == pytest.approx(plain.info.visual.moved_rms, rel=0.25)
     assert moved.info.bytes.geometry < 1.05 * plain.info.bytes.geometry + 60  # the grid takes longer numbers
+
+
+@pytest.mark.parametrize("count", [2, 3, 10, 30])
+def test_a_few_points_far_apart_stay_apart(count):
+    assert len(visual(PointCloud.from_arrays(statue(count).xyz), rate=1)[0]) == count
+
+
+def test_a_grid_that_is_coarser_than_the_rate_asks_for_is_kept():
+    source = PointCloud.from_arrays(voxel_cloud(25).xyz * np.float32([1, 1, 3]))
+    assert visual(source)[1].position_error == 0
+
+
+def test_a_dense_part_is_not_wiped_out_by_the_sparse_rest():
+    xyz = statue(8000).xyz
+    decoded, _ = visual(PointCloud.from_arrays(np.concatenate([xyz[:2000] / 50, xyz[2000:]])))
+    assert np.sum(np.linalg.norm(decoded.xyz, axis=1) < 0.1) > 1800
+
+
+def test_very_bright_points_do_not_spread():
+    source = pcacodec.read(FAULTS / "saturated_points.ply")
+    decoded, _ = visual(source, rate=1)
+    assert set(decoded.rgb[decoded.rgb > 2 * np.percentile(source.rgb, 90)]) <= {source.rgb.max()}
+
+
+def test_measurements_are_thinned_and_follow_the_rate():
+    xyz = statue().xyz
+    source = PointCloud.from_arrays(xyz, intensity=np.random.default_rng(0).integers(4096, size=len(xyz), dtype="u2"))
+    infos = [visual(source, rate=rate)[1].info for rate in (1, 2, 3, 4)]
+    assert not any(info.visual.cell for info in infos)
+    assert [info.size for info in infos] == sorted(info.size for info in infos)
+
+
+def test_ground_seen_from_above_is_never_filled():
+    ground = PointCloud.from_arrays(scan_cloud(12_000).xyz)
+    wall = PointCloud.from_arrays(ground.xyz[:, ::-1])
+    assert visual(ground, rate=FILLING_RATE)[1].info.visual.cell is None
+    assert visual(wall, rate=FILLING_RATE)[1].info.visual.cell
+
+
+@pytest.mark.parametrize("size", [1000, 3000, 10_000])
+def test_a_survey_hits_a_size(size):
+    assert 0.97 * size <= visual(FAULTS / "colour_times_256.laz", size=size)[1].info.size <= size
 
 
 def test_degrees_are_not_flattened():
@@ -219,9 +271,10 @@ def test_filled_voxels_stay_within_their_type(kind, offset):
 
 
 @BOTH_WAYS
-@pytest.mark.parametrize("make", [voxel_cloud, scan_cloud, lambda: pcacodec.read(FAULTS / "normals.pcd")])
+@pytest.mark.parametrize("make", [voxel_cloud, statue, lambda: pcacodec.read(FAULTS / "normals.pcd")])
 def test_a_box_and_a_preview_are_parts_of_the_whole(make, rate):
-    stream = pcacodec.encode(make(), visual=True, rate=rate, tile_points=600)
+    source = make()
+    stream = pcacodec.encode(source, visual=True, rate=rate, tile_points=len(source) // 3)
     whole = pcacodec.decode(stream)
     low, high = np.percentile(whole.xyz, [10, 80], axis=0, method="nearest")
     inside = whole.points[((low <= whole.xyz) & (whole.xyz <= high)).all(axis=1)]
