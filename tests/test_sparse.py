@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from file_helpers import mutated
+from forgery import GRID, blocks_of, payloads_of, stream_of, uint, with_payloads
 from plain_decoder import PlainBits
 from plain_sparse import decode_level
 
@@ -15,6 +16,7 @@ from pcacodec.geometry.occupancy import Occupancy
 from pcacodec.geometry.sparse import SparseOccupancy
 from pcacodec.stream.wire import Reader
 
+SPARSE_MODE = 8
 NETWORK = Occupancy("fast")
 SPARSE = SparseOccupancy(NETWORK)
 
@@ -79,3 +81,17 @@ def test_a_visual_scan_takes_fewer_bytes_for_the_same_points(options):
     )
     assert sorted(pcacodec.decode(sparse).points.tolist()) == sorted(pcacodec.decode(plain).points.tolist())
     assert len(sparse) < len(plain) - len(cloud) / 8
+
+
+def test_a_forged_grid_is_refused():
+    normals = np.random.default_rng(2).normal(size=(700, 3))
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    cloud = pcacodec.PointCloud.from_arrays(normals, **dict(zip(("nx", "ny", "nz"), normals.T, strict=True)))
+    header, tile = blocks_of(pcacodec.encode(cloud, visual=True, rate=7))
+    (_, grid), *others = payloads_of(tile)
+    assert grid[0] == SPARSE_MODE
+    for at in range(1, len(grid)):
+        for number in 2**64 - 2, 2**62, 126:
+            forged = with_payloads(tile, [(GRID, grid[:at] + uint(number) + grid[at + 1 :]), *others])
+            with pytest.raises(StreamError):
+                pcacodec.decode(stream_of([header, forged]))

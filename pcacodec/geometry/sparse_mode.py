@@ -16,7 +16,9 @@ from pcacodec.geometry.octree_mode import OctreeMode
 from pcacodec.geometry.placing import Placed
 from pcacodec.geometry.sparse import MAX_LEVELS, SparseOccupancy, sparse_levels
 from pcacodec.stream.tile import Streams, Tile
+from pcacodec.stream.wire import check
 
+MAX_ORIGIN = 2 ** (63 - MAX_LEVELS)  # so that the finer grid's is an int64
 TRIAL_POINTS, TRIAL_STRETCH = 3072, 1024
 LEAST_SAVING = 0.25  # bits a point. Less may be chance, and would not repay the time.
 
@@ -33,6 +35,7 @@ class SparseMode:
 
     def read(self, tile: Tile, count: int, grid: Grid | None, properties: Callable[[], TableReader]) -> Opened:
         assert grid is not None
+        check(all(abs(axis.origin) < MAX_ORIGIN for axis in grid), "a grid's origin is out of range")
         xyz = self._finer.read(tile, count, _finer(grid), properties).finish()
         keys, rows = tree_order(grid, xyz)
         return Opened(keys, slice(None), lambda: [values[rows] for values in xyz])
@@ -41,8 +44,9 @@ class SparseMode:
         """The bits a point by which this mode beats the plain octree on a sample, or 0 if it does not suit the tile."""
         assert placed.grid is not None
         keys, rows = placed.order
-        is_floating = any(isinstance(axis.lattice, Floating) for axis in placed.grid)
-        if is_floating or int(keys[-1]).bit_length() > BITS_A_LEVEL * (MAX_DEPTH - MAX_LEVELS):
+        if any(isinstance(axis.lattice, Floating) or abs(axis.origin) >= MAX_ORIGIN for axis in placed.grid):
+            return 0
+        if int(keys[-1]).bit_length() > BITS_A_LEVEL * (MAX_DEPTH - MAX_LEVELS):
             return 0
         picks = np.unique(sample_rows(len(keys), TRIAL_POINTS, TRIAL_STRETCH))
         columns = [column.take(rows[picks]) for column in placed.columns]
