@@ -1,6 +1,6 @@
 """A second decoder that follows docs/format/filling.md, keeps its names, and uses nothing of the package."""
 
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 from plain_network import PlainNetwork, coordinates, single
@@ -72,3 +72,10 @@ def interpolated(keys, coarse_levels):
                 total, weights = total + weight * cells[cell], weights + weight
         levels.append(total / weights)
     return np.array(levels)
+
+
+def smoothed(keys, levels):
+    cells = [
+        [level for _, level in points] for _, points in groupby(zip(keys, levels, strict=True), lambda p: p[0] >> 3)
+    ]
+    return (interpolated(keys, [sum(cell) / single(len(cell)) for cell in cells]) - levels) * single(0.3125) + levels

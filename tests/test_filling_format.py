@@ -1,11 +1,11 @@
-"""Filled positions and coarse colour decode as docs/format/filling.md says."""
+"""Filled positions and interpolated colour decode as docs/format/filling.md says."""
 
 import io
 
 import numpy as np
 import pytest
 from conftest import voxel_cloud
-from plain_filling import interpolated, voxels_of
+from plain_filling import interpolated, smoothed, voxels_of
 from plain_occupancy import decode_occupancy
 
 import pcacodec
@@ -19,6 +19,7 @@ from pcacodec.stream.tile import Kind
 from pcacodec.stream.wire import Reader
 
 FILLED, PLAIN = 3, 4
+COARSE, SMOOTHED = 1, 2
 
 
 def tile_voxels(header, tile):
@@ -47,12 +48,18 @@ def test_the_page_gives_the_same_points(options):
     assert sorted(pcacodec.decode(stream).xyz.tolist()) == sorted(expected.tolist())
 
 
-def test_the_page_gives_the_same_coarse_colours():
+@pytest.mark.parametrize(("way", "rate"), [(COARSE, 1), (SMOOTHED, 6)])
+def test_the_page_gives_the_same_colours(way, rate):
     cloud = voxel_cloud(14)
-    stream = pcacodec.encode(PointCloud.from_arrays(cloud.xyz, cloud.rgb // 4), visual=True, rate=1)
+    stream = pcacodec.encode(PointCloud.from_arrays(cloud.xyz, cloud.rgb // 4), visual=True, rate=rate)
     reader, decoded = StreamReader(io.BytesIO(stream)), pcacodec.decode(stream)
     ((_, tile),) = reader.tiles()
-    payload, keys = tile.one(Kind.COLOUR), to_keys(decoded.xyz)
-    assert payload[0] == 1
-    coarse = Multiscale("default").decode(np.unique(keys >> 3), [payload[1:]], reader.header.coding.rate + 0.625)
-    assert np.array_equal(decoded.rgb, np.rint(interpolated(keys.tolist(), coarse).clip(0, 255)))
+    payload, keys, rate = tile.one(Kind.COLOUR), to_keys(decoded.xyz), reader.header.coding.rate
+    assert payload[0] == way
+    if way == COARSE:
+        levels = interpolated(
+            keys.tolist(), Multiscale("default").decode(np.unique(keys >> 3), [payload[1:]], rate + 0.625)
+        )
+    else:
+        levels = smoothed(keys.tolist(), Multiscale("default").decode(keys, [payload[1:]], rate))
+    assert np.array_equal(decoded.rgb, np.rint(levels.clip(0, 255)))

@@ -11,7 +11,7 @@ from moving import Cells, Exact, Lossy, blob, round_trip
 
 from pcacodec import StreamError, WeightsError
 from pcacodec.colour import PRESETS
-from pcacodec.colour.coarse import COARSE, FINE, CoarseOrFine
+from pcacodec.colour.interpolated import COARSE, FINE, Interpolated
 from pcacodec.colour.multiscale import Multiscale
 from pcacodec.core.morton import to_cells, to_keys
 from pcacodec.core.weights import load_weights
@@ -193,7 +193,7 @@ def test_the_specification_decodes_predicted_colour(kind, rate, radius, count):
 
 @pytest.mark.parametrize("rates", [(2, 2, 2), (2, 8, 2)])
 def test_coarse_colour_is_predicted_on_a_moving_grid_and_may_turn_fine(frames, rates):
-    model, writing, reading, lengths = CoarseOrFine(Multiscale("default")), History(), History(), []
+    model, writing, reading, lengths = Interpolated(Multiscale("default")), History(), History(), []
     for time, ((keys, rgb), rate) in enumerate(zip(frames, rates, strict=True)):
         writing.origin = reading.origin = (-128 * time, 0, 0)
         keys = to_keys(to_cells(keys) + np.array([128 * time, 0, 0]))

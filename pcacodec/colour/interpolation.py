@@ -57,6 +57,20 @@ class Interpolation:
                         colours[point, c] = mixed.values[c] / mixed.values[3]
         return result
 
+    def cell_means(self, colours: cython.float[:, ::1]) -> np.ndarray:
+        """The mean of each cell's points, summed in their order."""
+        result = np.zeros((self.brick_of_cell.shape[0], 3), np.float32)
+        means: cython.float[:, ::1] = result
+        with cython.nogil:
+            for cell in range(means.shape[0]):
+                count: cython.float = self.starts[cell + 1] - self.starts[cell]
+                for point in range(self.starts[cell], self.starts[cell + 1]):
+                    for c in range(3):
+                        means[cell, c] += colours[point, c]
+                for c in range(3):
+                    means[cell, c] /= count
+        return result
+
     def correction(self, cell_colours: np.ndarray, colours: cython.float[:, ::1]) -> np.ndarray:
         """For each cell, the weighted mean of what its points' interpolated colours lack. This is the encoder's."""
         around = cython.declare(cython.int[SLOTS])

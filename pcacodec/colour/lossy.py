@@ -23,9 +23,9 @@ class LossyColourCoder:
         entry = REGISTRY[coding.model]
         self._model = load_model(coding.model, coding.preset, weights, digest, device)
         if coding.visual and entry.previews:
-            from pcacodec.colour.coarse import CoarseOrFine
+            from pcacodec.colour.interpolated import Interpolated
 
-            self._model = CoarseOrFine(self._model)
+            self._model = Interpolated(self._model)
         self._types, self._scale = coding.types(coding.roles.colour), coding.scale
         self._rate = min(coding.rate + _extra_rate(coding.scale), entry.highest_rate)
         self._arithmetic = coding.colour_coder.arithmetic
