@@ -66,8 +66,8 @@ def _encode_to_bitrate(job: SpanJob, bitrate: float, pace: Pace) -> CodedSpan:
     """No frame gets finer steps for the sake of those that lean on it, since that shows as a pulse."""
     count, header = len(job.frames), job.timing.header
     seconds, framing = count / float(header.fps), GROUP_FRAMING * job.groups
-    keys = [number % header.keyint == 0 for number in range(count)]
-    control = RateControl(bitrate * seconds / 8 - framing, keys, job.options.visual and not job.options.cell)
+    shape_follows = job.options.visual and not job.options.cell
+    control = RateControl(bitrate * seconds / 8 - framing, count, header.keyint, shape_follows)
     while control.done < count:
         if not control.done:
             encoder = _SpanEncoder(job, pace)

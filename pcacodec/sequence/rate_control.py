@@ -12,21 +12,24 @@ import numpy as np
 
 from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
+SHAPE = 0  # its place in pairs of values, before the colour
 FIRST_RATE = 4
-# One more rate multiplies a frame's bytes by e to the power of a slope.
-TYPICAL_SHAPE_SLOPE, TYPICAL_COLOUR_SLOPE = 0.6, 0.9
-LEAST_SLOPE, GREATEST_SLOPE = 0.2, 2.0
-LEAST_SLOPE_BASE = 0.25  # two tries of a frame must be this far apart in rate to show a slope
+# One more rate multiplies a frame's bytes by e to the power of a slope. Frames that are tried twice correct these.
+TYPICAL_SHAPE_SLOPE, TYPICAL_COLOUR_SLOPE = 0.55, 0.9
+SLOPE_TRUST = 2  # the typical slopes count as much as this many pairs of tries, a rate apart
+LEAST_SLOPE = 0.15
 TYPICAL_SHARE = 0.35  # of a key frame's bytes, that a predicted frame takes
+WARM_UP, WARM_UP_DECAY = 0.2, 0.8  # the first predicted frames take this share more, while the networks learn
 
-MEMORY = 0.75  # each frame counts this much less than the next, in what is expected of those to come
-GAIN = 0.5  # the part of the way to the wanted rate that one frame goes
+MEMORY = 0.85  # each frame counts this much less than the next, in what is expected of those to come
+GAIN = 0.4  # the part of the way to the wanted rate that one frame goes
 LEAST_HORIZON = 4  # frames: a miss near the end is made up only in part, lest the last frames stand out
-MOST_SHAPE_LAG = 1.0  # in rate. Other cells spoil a frame's prediction, so the shape's rate follows only beyond this.
+# Other cells spoil a frame's prediction. So within a group the shape's rate moves only if it is far out, and seldom.
+MOST_SHAPE_LAG, LEAST_SHAPE_HOLD = 1.25, 8  # in rate; in frames
 
 # After so many frames, the span starts again if the rate that it should have had is further away than this.
-CHECKPOINTS = {1: 1.5, 2: 0.4, 4: 0.2}
-MOST_EARLY_RESTARTS, MOST_LATE_RESTARTS = 4, 2
+CHECKPOINTS = {1: 1.5, 3: 0.4, 6: 0.15}
+MOST_EARLY_RESTARTS, MOST_LATE_RESTARTS = 3, 2
 TOLERANCE = 0.025  # of the budget: a span that ends further from it is coded again
 HALVINGS = 16  # of the range of rates, in a search
 
@@ -50,12 +53,15 @@ class _Try(NamedTuple):
 class RateControl:
     """Code frame `done` at `rates` and `record` its bytes, until all are done. `done` may go back to 0."""
 
-    def __init__(self, budget: float, keys: list[bool], shape_follows: bool) -> None:
-        """`keys` says of each frame whether it starts a group. Unless the `shape_follows`, only colour has a rate."""
+    def __init__(self, budget: float, frames: int, keyint: int, shape_follows: bool) -> None:
+        """Unless the `shape_follows`, only colour has a rate."""
         self.rates, self.done = Rates(FIRST_RATE, FIRST_RATE), 0
-        self._budget, self._keys = max(budget, 1), np.array(keys)
+        positions = np.arange(frames) % keyint
+        self._budget, self._keys = max(budget, 1), positions == 0
+        self._warm_up = np.where(self._keys, 1, 1 + WARM_UP * WARM_UP_DECAY ** (positions - 1.0))[:, None]
         self._tries: list[_Try] = []  # each frame's latest
         self._slopes = np.array([TYPICAL_SHAPE_SLOPE if shape_follows else 0, TYPICAL_COLOUR_SLOPE])
+        self._slope_weights = np.full(2, float(SLOPE_TRUST))
         self._early_restarts = self._late_restarts = 0
 
     @property
@@ -92,21 +98,26 @@ class RateControl:
         return self._early_restarts <= MOST_EARLY_RESTARTS
 
     def _next_rates(self) -> Rates:
-        shape, colour = self.rates
-        horizon_share = min((len(self._keys) - self.done) / LEAST_HORIZON, 1)
+        (shape, colour), left = self.rates, len(self._keys) - self.done
         both = self._rate_for(lambda rate: Rates(rate, rate), self.done)
-        if self._keys[self.done] or (horizon_share == 1 and abs(both - shape) > MOST_SHAPE_LAG):
-            shape = stored_rate(shape + horizon_share * (both - shape))
+        step = GAIN * min(left / LEAST_HORIZON, 1)
+        has_held = self.done >= LEAST_SHAPE_HOLD and self._tries[self.done - LEAST_SHAPE_HOLD].shape_rate == shape
+        if self._keys[self.done] or not self._slopes[SHAPE]:
+            shape = stored_rate(shape + step * (both - shape))
+        elif has_held and left >= LEAST_SHAPE_HOLD and abs(both - shape) > MOST_SHAPE_LAG:
+            shape = both
         wanted = self._rate_for(lambda rate: Rates(shape, rate), self.done)
         wanted = min(max(wanted, both - MOST_SHAPE_LAG), both + MOST_SHAPE_LAG)
-        return Rates(shape, stored_rate(colour + GAIN * horizon_share * (wanted - colour)))
+        return Rates(shape, stored_rate(colour + step * (wanted - colour)))
 
     def _learn_slopes(self, old: _Try, new: _Try) -> None:
-        bases = np.subtract([new.shape_rate, new.colour_rate], [old.shape_rate, old.colour_rate])
-        sizes = np.array([[old.shape, old.colour], [new.shape, new.colour]])
-        for part in np.flatnonzero((self._slopes > 0) & (np.abs(bases) >= LEAST_SLOPE_BASE) & sizes.all(axis=0)):
-            slope = math.log(sizes[1, part] / sizes[0, part]) / bases[part]
-            self._slopes[part] = min(max(slope, LEAST_SLOPE), GREATEST_SLOPE)
+        """A least-squares fit to all the pairs so far."""
+        old_rates, old_sizes, new_rates, new_sizes = np.reshape([old, new], (4, 2))
+        counts = (self._slopes > 0) & (old_sizes > 0) & (new_sizes > 0)
+        runs, rises = (new_rates - old_rates) * counts, np.log1p(new_sizes) - np.log1p(old_sizes)
+        self._slope_weights += runs**2
+        fitted = self._slopes + runs * (rises - self._slopes * runs) / self._slope_weights
+        self._slopes = np.where(counts, np.maximum(fitted, LEAST_SLOPE), self._slopes)
 
     def _rate_for(self, rates_at: Callable[[float], Rates], first: int) -> float:
         """The one rate at which the frames from `first` on are expected to take what those before them have left."""
@@ -124,11 +135,11 @@ class RateControl:
     def _expected(self, rates: Rates) -> np.ndarray:
         """Each frame's bytes of shape and of colour. One that has not been tried is like the latest of its kind."""
         tried_rates, sizes = np.hsplit(np.array(self._tries), 2)
-        tried = sizes * np.exp(self._slopes * (rates - tried_rates))
+        tried = sizes * np.exp(self._slopes * (rates - tried_rates)) / self._warm_up[: len(sizes)]
         tried_keys, untried_keys = np.split(self._keys, [len(tried)])
         key = _recent_mean(tried[tried_keys])
         predicted = key * TYPICAL_SHARE if tried_keys.all() else _recent_mean(tried[~tried_keys])
-        return np.concatenate([tried, np.where(untried_keys[:, None], key, predicted)])
+        return np.concatenate([tried, np.where(untried_keys[:, None], key, predicted)]) * self._warm_up
 
 
 def stored_rate(rate: float) -> float:
