@@ -19,12 +19,13 @@ from pcacodec.pipeline.spool import Scratch
 from pcacodec.pipeline.survey import input_checksum
 from pcacodec.pipeline.tiling import LARGE_TILE
 from pcacodec.sequence.decoding import GroupDecoder, Request
-from pcacodec.sequence.rate_control import RateControl, Rates, stored_rate
+from pcacodec.sequence.frame_sizes import Bytes, FrameSizes, Rates
+from pcacodec.sequence.rate_control import RateControl, stored_rate
 from pcacodec.sequence.sources import FrameSource, errors_named
 from pcacodec.sequence.timing import Timing
 from pcacodec.sequence.workers import Pace
 from pcacodec.stream.container import StreamReader
-from pcacodec.stream.group import Frame, GroupPacker, origin_of
+from pcacodec.stream.group import Frame, PackedFrame, origin_of, pack_frame, pack_group
 from pcacodec.stream.sequence import frames_in
 from pcacodec.summary import Summary
 from pcacodec.system.workers import Workers
@@ -49,6 +50,18 @@ class CodedSpan(NamedTuple):
     summaries: list[Summary]  # of each frame; none if the groups are those of a stopped run
 
 
+class _CodedFrame(NamedTuple):
+    packed: PackedFrame
+    summary: Summary
+    input_checksum: int
+
+    @property
+    def size(self) -> Bytes:
+        info = self.summary.info
+        colour = info.bytes.colour if info.colour == "lossy" else 0
+        return Bytes(len(self.packed.data) - colour, colour)
+
+
 def encode_span(job: SpanJob, pace: Pace) -> CodedSpan:
     if job.earlier and _made_earlier(job, pace):
         return CodedSpan(job.earlier, [])
@@ -57,63 +70,62 @@ def encode_span(job: SpanJob, pace: Pace) -> CodedSpan:
     encoder, rate = _SpanEncoder(job, pace), job.options.rate or DEFAULT_RATE
     count = len(job.frames)  # without a bitrate, a span is one group
     for position in range(count):
-        encoder.encode_next(Rates(rate, rate), rate_offset(position, count))
+        encoder.encode(position, Rates(rate, rate), rate_offset(position, count))
         pace.advance()
     return encoder.finish()
 
 
 def _encode_to_bitrate(job: SpanJob, bitrate: float, pace: Pace) -> CodedSpan:
     """No frame gets finer steps for the sake of those that lean on it, since that shows as a pulse."""
-    count, header = len(job.frames), job.timing.header
-    seconds, framing = count / float(header.fps), GROUP_FRAMING * job.groups
-    shape_follows = job.options.visual and not job.options.cell
-    control = RateControl(bitrate * seconds / 8 - framing, count, header.keyint, shape_follows)
-    while control.done < count:
-        if not control.done:
-            encoder = _SpanEncoder(job, pace)
-        control.record(*encoder.encode_next(control.rates))
+    count, fps, framing = len(job.frames), float(job.timing.header.fps), GROUP_FRAMING * job.groups
+    sizes = FrameSizes(count, job.timing.header.keyint, job.options.visual and not job.options.cell)
+    control, encoder = RateControl(bitrate / 8 * count / fps - framing, fps, sizes), _SpanEncoder(job, pace)
+    passes: dict[float, CodedSpan] = {}  # the whole ones, by their miss. Mostly there is one.
+    while (number := control.done) < count:
+        control.record(encoder.encode(number, control.rates))
+        if number == count - 1:
+            passes[control.miss] = encoder.finish()
         pace.advance(max(control.done - pace.frames_done, 0))
     if control.is_out_of_reach:
-        least = bitrate_words(8 * (control.spent + framing) / seconds)
+        least = bitrate_words(8 * (control.spent + framing) * fps / count)
         advice = "" if job.options.visual else ". `visual` goes lower."
         raise OptionError(f"`bitrate` is out of reach: from {job.frames[0].name} on, the frames need {least}{advice}")
-    return encoder.finish()
+    return passes[min(passes)]
 
 
 class _SpanEncoder:
-    """One pass over a span's frames."""
-
     def __init__(self, job: SpanJob, pace: Pace) -> None:
-        self._job, self._pace = job, pace
+        self._job, self._pace, self._keyint = job, pace, job.timing.header.keyint
         # Groups keep the cores busy, so a frame is spared the cuts that a still cloud makes for its threads.
         self._options = replace(job.options, tile_points=job.options.tile_points or LARGE_TILE)
-        self._packers: list[GroupPacker] = []
-        self._summaries: list[Summary] = []
-        self._checksums: list[int] = []
-        self._continuity = Continuity()
+        self._frames: list[_CodedFrame] = []
+        self._before_last = self._after_last = Continuity()
 
-    def encode_next(self, rates: Rates, colour_offset: float = 0) -> tuple[int, int]:
-        """Returns the bytes that the frame takes, and how many of them are lossy colour."""
-        job, number, keyint = self._job, len(self._summaries), self._job.timing.header.keyint
-        source, position = job.frames[number], number % keyint
-        if not position:
-            self._packers.append(GroupPacker())
-            self._continuity = Continuity()
+    def encode(self, number: int, rates: Rates, colour_offset: float = 0) -> Bytes:
+        """The frame is the next one, or the last or the first again."""
+        source, is_key = self._job.frames[number], number % self._keyint == 0
+        if is_key:
+            self._before_last = Continuity()
+        elif number == len(self._frames):
+            self._before_last = self._after_last
         stream = io.BytesIO()
         with errors_named(source.name), Workers(self._pace.threads) as workers, source.open() as cloud:
-            encoder = Encoder(cloud, self._options, workers, job.scratch, self._continuity)
+            encoder = Encoder(cloud, self._options, workers, self._job.scratch, self._before_last)
             quality = Quality(rates.shape, stored_rate(encoder.quality_at(rates.colour).colour_rate + colour_offset))
             summary = encoder.write_as_asked(stream, quality, lambda _done, _total: self._pace.advance(0))
         reader = StreamReader(stream)
-        size = self._packers[-1].add(Frame(source.name, reader.header, [tile for _, tile in reader.tiles()]))
-        self._continuity = encoder.continuity(reader.header)
-        self._summaries.append(summary)
-        self._checksums.append(reader.header.input_checksum)
-        return size, summary.info.bytes.colour if summary.info.colour == "lossy" else 0
+        frame = Frame(source.name, reader.header, [tile for _, tile in reader.tiles()])
+        packed = pack_frame(frame, None if is_key else self._frames[number - 1].packed)
+        self._frames[number:] = [_CodedFrame(packed, summary, reader.header.input_checksum)]
+        self._after_last = encoder.continuity(reader.header)
+        return self._frames[number].size
 
     def finish(self) -> CodedSpan:
-        origin = _origin(self._job, self._checksums)
-        return CodedSpan([packer.finish(origin) for packer in self._packers], self._summaries)
+        frames, keyint = self._frames, self._keyint
+        origin = _origin(self._job, [frame.input_checksum for frame in frames])
+        groups = (frames[first : first + keyint] for first in range(0, len(frames), keyint))
+        packed = [pack_group([frame.packed for frame in group], origin) for group in groups]
+        return CodedSpan(packed, [frame.summary for frame in frames])
 
 
 def _made_earlier(job: SpanJob, pace: Pace) -> bool:

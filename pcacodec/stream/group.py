@@ -8,6 +8,7 @@ import os
 import zlib
 from collections.abc import Container, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from pcacodec.errors import StreamError
 from pcacodec.stream import format_2
@@ -41,27 +42,26 @@ class Frame(Stream):
         return ((index, tile) for index, tile in enumerate(self._tiles) if wanted is None or index in wanted)
 
 
-class GroupPacker:
-    def __init__(self) -> None:
-        self._frames: list[bytes] = []
-        self._description = b""
+class PackedFrame(NamedTuple):
+    data: bytes
+    dictionary: bytes  # for the next frame: the end of the description, as far back as deflate can reach
 
-    def add(self, frame: Frame) -> int:
-        """Returns the bytes that the frame takes."""
-        description, rest = _split(frame)
-        deflater = zlib.compressobj(zlib.Z_BEST_COMPRESSION, wbits=RAW_DEFLATE, zdict=self._description)
-        out = Writer()
-        out.blob(deflater.compress(description) + deflater.flush())
-        self._frames.append(bytes(out) + rest)
-        self._description = description
-        return len(self._frames[-1])
 
-    def finish(self, origin: int) -> bytes:
-        """`origin` is a checksum of all that the group was made from."""
-        out = Writer()
-        out.uint(len(self._frames))
-        out.u32(origin)
-        return b"".join([out, *self._frames])
+def pack_frame(frame: Frame, before: PackedFrame | None) -> PackedFrame:
+    """`before` is the frame before it in its group."""
+    description, rest = _split(frame)
+    deflater = zlib.compressobj(zlib.Z_BEST_COMPRESSION, wbits=RAW_DEFLATE, zdict=before.dictionary if before else b"")
+    out = Writer()
+    out.blob(deflater.compress(description) + deflater.flush())
+    return PackedFrame(bytes(out) + rest, description[-(2**zlib.MAX_WBITS) :])
+
+
+def pack_group(frames: list[PackedFrame], origin: int) -> bytes:
+    """`origin` is a checksum of all that the group was made from."""
+    out = Writer()
+    out.uint(len(frames))
+    out.u32(origin)
+    return b"".join([out, *(frame.data for frame in frames)])
 
 
 def origin_of(group: bytes) -> int:
