@@ -10,7 +10,7 @@ import pcacodec
 from pcacodec import OptionError, PointCloud, SequenceReader
 from pcacodec.pipeline.encoder import Encoder
 
-FPS, BITRATE = 16, 80_000
+FPS, BITRATE = 16, 110_000
 FRAMES = [moving_frame(abs(number % 16 - 8), radius=18) for number in range(50)]
 
 
@@ -29,7 +29,7 @@ def assert_held(data, bitrate):
 def test_quality_is_steady_and_few_frames_are_coded_twice(monkeypatch):
     tries, write = [], Encoder.write
     monkeypatch.setattr(Encoder, "write", lambda *arguments: tries.append(1) or write(*arguments))
-    data = sequence_of(FRAMES, "show.pcac", fps=FPS, keyint=24, visual=True, bitrate="80k")
+    data = sequence_of(FRAMES, "show.pcac", fps=FPS, keyint=24, visual=True, bitrate="110k")
     assert_held(data, BITRATE)
     assert len(tries) < 1.8 * len(FRAMES)
     psnrs = [pcacodec.evaluate(frame, back).psnr_y for frame, back in zip(FRAMES, SequenceReader(data), strict=True)]
@@ -53,6 +53,16 @@ def test_the_bytes_depend_neither_on_the_workers_nor_on_a_stop():
 def test_a_cut_to_a_larger_scene():
     clouds = FRAMES[:20] + [moving_frame(number, radius=26, seed=1) for number in range(20)]
     assert_held(sequence_of(clouds, "show.pcac", fps=FPS, keyint=40, visual=True, bitrate=BITRATE), BITRATE)
+
+
+def test_empty_frames_do_not_drive_the_rate_up():
+    empty = PointCloud(FRAMES[0].points[:0])
+    data = sequence_of(
+        [empty] * 3 + FRAMES[:8] + [empty] * 3 + FRAMES[8:18], "show.pcac", fps=FPS, bitrate=BITRATE, visual=True
+    )
+    assert_held(data, BITRATE)
+    backs = [back for back in SequenceReader(data) if len(back)]
+    assert np.ptp([pcacodec.evaluate(frame, back).psnr_y for frame, back in zip(FRAMES, backs, strict=False)]) < 6
 
 
 def test_frames_without_colour():

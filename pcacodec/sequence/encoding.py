@@ -82,7 +82,8 @@ def _encode_to_bitrate(job: SpanJob, bitrate: float, pace: Pace) -> CodedSpan:
     control, encoder = RateControl(bitrate / 8 * count / fps - framing, fps, sizes), _SpanEncoder(job, pace)
     passes: dict[float, CodedSpan] = {}  # the whole ones, by their miss. Mostly there is one.
     while (number := control.done) < count:
-        control.record(encoder.encode(number, control.rates))
+        frame = encoder.encode(number, control.rates)
+        control.record(frame.size, is_empty=not frame.summary.points)
         if number == count - 1:
             passes[control.miss] = encoder.finish()
         pace.advance(max(control.done - pace.frames_done, 0))
@@ -101,7 +102,7 @@ class _SpanEncoder:
         self._frames: list[_CodedFrame] = []
         self._before_last = self._after_last = Continuity()
 
-    def encode(self, number: int, rates: Rates, colour_offset: float = 0) -> Bytes:
+    def encode(self, number: int, rates: Rates, colour_offset: float = 0) -> _CodedFrame:
         """The frame is the next one, or the last or the first again."""
         source, is_key = self._job.frames[number], number % self._keyint == 0
         if is_key:
@@ -118,7 +119,7 @@ class _SpanEncoder:
         packed = pack_frame(frame, None if is_key else self._frames[number - 1].packed)
         self._frames[number:] = [_CodedFrame(packed, summary, reader.header.input_checksum)]
         self._after_last = encoder.continuity(reader.header)
-        return self._frames[number].size
+        return self._frames[number]
 
     def finish(self) -> CodedSpan:
         frames, keyint = self._frames, self._keyint

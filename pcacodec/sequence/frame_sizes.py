@@ -34,14 +34,16 @@ class FrameSizes:
         """Unless the `shape_follows`, only colour has a rate."""
         positions = np.arange(frames) % keyint
         self.keys = positions == 0
+        self.are_empty = np.zeros(frames, bool)
         self.rates, self.bytes = np.zeros((frames, 2)), np.zeros((frames, 2))  # of the latest tries
         self.slopes = np.array([TYPICAL_SHAPE_SLOPE if shape_follows else 0, TYPICAL_COLOUR_SLOPE])
         self._slope_weights = np.full(2, float(SLOPE_TRUST))
         self._warm_up = np.where(self.keys, 1, 1 + WARM_UP * WARM_UP_DECAY ** (positions - 1.0))[:, None]
         self._tried = self._scene = 0  # how many frames have been, and the first of the latest scene
 
-    def add(self, frame: int, rates: Rates, size: Bytes) -> None:
+    def add(self, frame: int, rates: Rates, size: Bytes, is_empty: bool) -> None:
         """The frames before it have been tried."""
+        self.are_empty[frame] = is_empty
         if frame < self._tried:
             self._fit_slopes(rates - self.rates[frame], self.bytes[frame], np.array(size))
         elif frame and sum(size) > CUT * self.expected(rates)[frame].sum():
@@ -54,6 +56,9 @@ class FrameSizes:
         warm = self.bytes[tried] * np.exp(self.slopes * (rates - self.rates[tried])) / self._warm_up[tried]
         scene, stand_alone = warm[self._scene :], self.keys[self._scene : self._tried].copy()
         stand_alone[0] = True
+        counts = ~self.are_empty[self._scene : self._tried]  # an empty frame says nothing of the others
+        counts[0] = True
+        scene, stand_alone = scene[counts], stand_alone[counts]
         key = _recent_mean(scene[stand_alone])
         predicted = key * TYPICAL_SHARE if stand_alone.all() else _recent_mean(scene[~stand_alone])
         return np.concatenate([warm, np.where(self.keys[self._tried :, None], key, predicted)]) * self._warm_up

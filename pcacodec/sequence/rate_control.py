@@ -55,12 +55,14 @@ class RateControl:
         least = self._sizes.expected(_both(LOWEST_RATE)).sum()
         return min(self.spent, least) > self._budget * (1 + TOLERANCE)
 
-    def record(self, size: Bytes) -> None:
-        self._sizes.add(self.done, self.rates, size)
+    def record(self, size: Bytes, is_empty: bool) -> None:
+        self._sizes.add(self.done, self.rates, size, is_empty)
         if lower := self._lower_rates():
             self.rates, self._retries = lower, self._retries + 1
             return
         self.done, self._retries = self.done + 1, 0
+        if self._sizes.are_empty[: self.done].all():  # there is nothing to go by yet
+            return
         steady = self._rate_for(_both, slice(None), self._budget)
         if self._should_restart(steady):
             self.rates, self.done = _both(steady), 0
