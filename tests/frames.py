@@ -4,7 +4,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from forgery import blob, read_blob, read_uint, uint
+from forgery import GRID, blob, read_blob, read_uint, uint
 
 import pcacodec
 from pcacodec.cloud import PointCloud
@@ -65,6 +65,29 @@ def renamed(data, name):
     description = zlib.decompress(deflated, -15)
     description = blob(name) + description[read_blob(description, 0)[1] :]
     return with_groups(data, [group[:5] + blob(zlib.compress(description, wbits=-15)) + group[end:]])
+
+
+def frames_of(group):
+    """Each frame's name, metadata, header and payloads by kind. Each must have one tile."""
+    (count, at), description = read_uint(group, 0), b""
+    at += 4  # the origin
+    for _ in range(count):
+        deflated, at = read_blob(group, at)
+        description, at = zlib.decompressobj(-15, description).decompress(deflated), at + 4  # the checksums
+        name, within = read_blob(description, 0)
+        metadata, within = read_blob(description, within)
+        header, within = read_blob(description, within)
+        (payload_count, within), payloads = read_uint(description, within), []
+        for _ in range(payload_count):
+            kind, within = read_uint(description, within)
+            if kind == GRID:
+                payload, within = read_blob(description, within)
+            else:
+                payload, at = read_blob(group, at)
+            payloads.append((kind, payload))
+        assert within == len(description)
+        yield name, metadata, header, payloads
+    assert at == len(group)
 
 
 def flipped(data, *places):

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from conftest import exact_rows, scan_cloud
 from frames import moving_frame, sequence_of
 
 import pcacodec
 from pcacodec import PointCloud, SequenceReader
+from pcacodec.core.weights import SHIPPED
 
 FRAMES = [moving_frame(number, radius=24) for number in range(4)]
 
@@ -91,3 +93,12 @@ def test_a_preview_has_the_mean_colours_of_the_decoded_frame(path):
     assert len(preview) == len(np.unique(whole.xyz // 8, axis=0))
     for xyz, rgb in zip(preview.xyz, preview.rgb, strict=True):
         assert np.abs(whole.rgb[np.all(whole.xyz // 8 == xyz // 8, axis=1)].mean(axis=0) - rgb).max() <= 0.5
+
+
+def test_weights_that_only_predicted_frames_use(path, tmp_path):
+    tensors = safetensors.numpy.load_file(SHIPPED / "multiscale-inter-default.safetensors")
+    safetensors.numpy.save_file(tensors | {"note": np.zeros(1)}, tmp_path / "multiscale-inter-default.safetensors")
+    data = sequence_of(FRAMES[:2], path, weights=tmp_path)
+    assert len(SequenceReader(data, weights=tmp_path)[1]) == len(FRAMES[1])
+    with pytest.raises(pcacodec.WeightsError, match="multiscale-inter-default"):
+        SequenceReader(data)[1]

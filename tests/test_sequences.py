@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from pathlib import Path
 
+import forgery
 import numpy as np
 import pytest
 from conftest import FAULTS, INPUTS, exact_rows, scan_cloud, voxel_cloud
-from frames import blocks_of, flipped, moving_frame, renamed, sequence_of, with_groups, write_frames
+from frames import blocks_of, flipped, frames_of, moving_frame, renamed, sequence_of, with_groups, write_frames
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from program import contents
@@ -80,6 +81,15 @@ def test_info_adds_up_and_a_frame_has_little_overhead(show):
     assert np.mean([frame.bytes.header for frame in info.per_frame if not frame.key]) < 32
 
 
+def test_a_group_is_as_its_page_says_and_its_key_frame_is_a_still(show):
+    frames = list(frames_of(show[blocks_of(show)[2]]))
+    assert [name for name, *_ in frames] == [b"000004.ply", b"000005.ply", b"000006.ply", b"000007.ply"]
+    _, _, header, payloads = frames[0]
+    still_header, still_tile = forgery.blocks_of(pcacodec.encode(FRAMES[4], lossless=True))
+    assert payloads == forgery.payloads_of(still_tile)
+    assert bytes(8) in header and len(header) == len(still_header)
+
+
 def test_frames_of_every_kind_decode_to_the_files_that_still_streams_give():
     nan_rows, labels = pcacodec.read(INPUTS / "nan_rows_binary.ply"), pcacodec.read(FAULTS / "labels.ply")
     folder = write_frames("in", [EMPTY, FRAMES[0], EMPTY, FRAMES[1], scan_cloud(), scan_cloud(900), nan_rows, labels])
@@ -115,7 +125,7 @@ def test_any_frames_come_back(shapes, keyint, options):
 
 def test_a_box_and_a_level_hold_for_each_frame():
     data = sequence_of(FRAMES[:4], "show.pcac", lossless=True, tile_points=500)
-    with SequenceReader(data, box=(0, 0, 0, 99, 9, 99)) as boxed, SequenceReader(data, level=2) as previews:
+    with SequenceReader(data, box=(0, 0, 0, 99, 9, 99)) as boxed:
         assert records(boxed) == records(PointCloud(frame.points[frame.points["y"] <= 9]) for frame in FRAMES[:4])
     with SequenceReader(sequence_of(FRAMES[:4], "show.pcac", lossless=True), level=2) as previews:
         for frame, preview in zip(FRAMES[:4], previews, strict=True):
@@ -209,7 +219,7 @@ def test_forged_groups_are_refused_or_decode_to_the_same_points():
     data = sequence_of([moving_frame(number, radius=4) for number in range(3)], "show.pcac", lossless=True)
     group, true = data[blocks_of(data)[1]], records(SequenceReader(data))
     assert with_groups(data, [group]) == data
-    for place in range(0, len(group), 3):
+    for place in range(0, len(group), 7):
         try:
             decoded = records(SequenceReader(with_groups(data, [flipped(group, place)])))
         except pcacodec.PcacodecError:

@@ -59,7 +59,9 @@ class Runtime(NamedTuple):
         return open_colour_coder(coding, self.weights, self.device, coding.colour_coder.weights)
 
 
-def choose_coding(cloud: ChunkedCloud, options: Options, rounded: frozenset[str] = frozenset()) -> Coding:
+def choose_coding(
+    cloud: ChunkedCloud, options: Options, rounded: frozenset[str] = frozenset(), in_sequence: bool = False
+) -> Coding:
     """What follows from the options alone. It loads the weights, so that missing ones are told before any work.
 
     `rounded` are the properties whose step the user has chosen.
@@ -89,7 +91,9 @@ def choose_coding(cloud: ChunkedCloud, options: Options, rounded: frozenset[str]
     if coding.roles.colour:
         digest = open_colour_coder(coding, options.weights, options.device, digest=None).digest
         coding = coding._replace(colour_coder=coding.colour_coder._replace(weights=digest))
-    if options.weights is not None and not digests_in(options.weights) & set(weights_of(coding).values()):
+    if options.weights is None or (in_sequence and inter_weights_in(options.weights, coding)):
+        return coding
+    if not digests_in(options.weights) & set(weights_of(coding).values()):
         raise WeightsError(
             f"{options.weights} has no weights that this cloud can use with the model {coding.model} and the preset "
             f"{coding.preset}: name the preset that they were trained for, or leave out `weights`"
@@ -129,6 +133,13 @@ def weights_of(coding: Coding) -> dict[str, bytes]:
     if coding.visual and coding.visual.cell_width:
         digests["filling"] = coding.visual.filling_coder.weights
     return {use: digest for use, digest in digests.items() if digest != NO_WEIGHTS}
+
+
+def inter_weights_in(folder: Path, coding: Coding) -> list[str]:
+    """The names of the folder's weights that predicted frames would take. Their payloads name them, and no header."""
+    colour = "lossless-inter" if coding.colour_method == ColourMethod.EXACT else f"{coding.model}-inter-{coding.preset}"
+    names = f"geometry-inter-{coding.preset}", colour
+    return [name for name in names if Path(folder, f"{name}.safetensors").is_file()]
 
 
 def require_coders(coding: Coding) -> None:

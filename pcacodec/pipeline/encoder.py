@@ -12,7 +12,7 @@ from pcacodec.cloud import ChunkedCloud
 from pcacodec.core.weights import digests_in
 from pcacodec.options import DEFAULT_RATE, Options
 from pcacodec.pipeline import tiling
-from pcacodec.pipeline.coders import Runtime, Tracks, choose_coding, weights_of, with_rate
+from pcacodec.pipeline.coders import Runtime, Tracks, choose_coding, inter_weights_in, weights_of, with_rate
 from pcacodec.pipeline.colour_choice import SEARCH_SHARE, choose_colour, tiles_psnr
 from pcacodec.pipeline.describe import describe
 from pcacodec.pipeline.distortion import BothWays, greatest_error, mean_squared
@@ -65,7 +65,7 @@ class Encoder:
         cloud, self._notes, rounded = edit(cloud, options)
         self.cloud, self.options, self._workers, self._scratch = cloud, options, workers, scratch
         self.count, record_size = cloud.count or 0, cloud.dtype.itemsize
-        self.coding = choose_coding(cloud, options, rounded)
+        self.coding = choose_coding(cloud, options, rounded, in_sequence=before is not None)
         roles = self.coding.roles
 
         self._seen = survey(cloud, tiling.region_count(self.count, record_size, False, options), bool(options.bits))
@@ -155,7 +155,12 @@ class Encoder:
             self.count,
             psnr_y=tiles_psnr(jobs, errors) if jobs and coding.roles.colour else None,
             position_error=moved if is_rounded else None,
-            notes=(*self._notes, *choice.notes, *_weights_notes(choice.coding, options), *advice),
+            notes=(
+                *self._notes,
+                *choice.notes,
+                *_weights_notes(choice.coding, options, self._before is not None),
+                *advice,
+            ),
             verified=bool(options.verify),
         )
 
@@ -224,7 +229,7 @@ def _encode_tiles(
         progress(header.points - int(share_left * points_left), header.points)
 
 
-def _weights_notes(coding: Coding, options: Options) -> list[str]:
+def _weights_notes(coding: Coding, options: Options, in_sequence: bool) -> list[str]:
     if options.weights is None:
         return []
     own = digests_in(options.weights)
@@ -232,6 +237,8 @@ def _weights_notes(coding: Coding, options: Options) -> list[str]:
         f"{use} {digest.hex()} ({options.weights if digest in own else 'shipped'})"
         for use, digest in weights_of(coding).items()
     ]
+    if in_sequence:
+        origins += [f"{name} ({options.weights})" for name in inter_weights_in(options.weights, coding)]
     return [f"weights: {', '.join(origins) or 'none'}"]
 
 

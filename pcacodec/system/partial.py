@@ -28,10 +28,12 @@ def resumable_output(target: str | os.PathLike[str], overwrite: bool) -> Iterato
                 in_block = False
             except Exception:
                 if not os.fstat(file.fileno()).st_size:
+                    _let_go(file)
                     partial.unlink()
                 raise
             file.flush()
             sync_file(file.fileno())
+            _let_go(file)
             if path.exists():
                 os.chmod(partial, path.stat().st_mode & 0o777)
             publish(partial, path, overwrite)
@@ -41,8 +43,17 @@ def resumable_output(target: str | os.PathLike[str], overwrite: bool) -> Iterato
     sync_folder(path.parent)
 
 
+def _let_go(file: BinaryIO) -> None:
+    """Windows cannot rename or remove an open file. Elsewhere it stays open, and so locked, until that is done."""
+    if os.name != "posix":
+        file.close()
+
+
 def _open_locked(partial: Path, target: str | os.PathLike[str]) -> BinaryIO:
     """The name is easy to guess, so in a shared folder it may be another's link, or in use by another run."""
+    if os.name != "posix":  # where there is no flock
+        partial.touch()
+        return partial.open("r+b")
     import fcntl
 
     file = os.fdopen(os.open(partial, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "r+b")
