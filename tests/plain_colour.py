@@ -57,7 +57,7 @@ class Level:
 
     def stages(self):
         for first, parity in product(range(0, len(self.nodes), 4096), (0, 7, 3, 4, 5, 2, 6, 1)):
-            splits = [node for node in self.nodes[first : first + 4096] if node.lower and node.upper]
+            splits = [node for node in self.nodes[first : first + 4096] if node.lower and node.upper and not node.coded]
             yield [node for node in splits if self.keys[node.start] >> self.v & 7 == parity]
 
     def neighbours(self, node, reach):
@@ -86,12 +86,14 @@ class Reference:
     def mean(self, start, end):
         return self.values[start:end].sum(0) * (1 / (256 * (end - start)))
 
-    def measure(self, level):
+    def measure(self, level, copy_below):
         for node in level.nodes:
             mean, middle = single(self.mean(node.start, node.end)), node.start + node.lower
             node.old_mean, node.coverage, node.old_difference = mean[:3], mean[3], np.zeros(3, single)
             if node.lower and node.upper:
                 node.old_difference = single(self.mean(middle, node.end) - self.mean(node.start, middle))[:3]
+                if level.bit < 3 and node.log_variance < 4096 * copy_below:
+                    node.difference, node.coded = node.old_difference, 1
 
     def fill_in(self, children):
         shifts = [single(child.mean - self.mean(child.start, child.end)[:3]) for child in children]
@@ -140,7 +142,8 @@ class Predictor:
     def __init__(self, tensors, name, heads):
         self.network, self.heads = PlainNetwork(tensors, name), heads
         self.reach = int(tensors[f"{name}.settings"][0])
-        self.fine_reach = int(tensors.get(f"{name}.reference.settings", [self.reach])[0])
+        fine_reach, self.copy_below, *_ = *tensors.get(f"{name}.reference.settings", [self.reach]), -np.inf
+        self.fine_reach = int(fine_reach)
         self.residual, self.activity, self.energy, self.products = np.zeros((4, 3), single)
         self.splits = self.level_splits = self.stage_splits = single(0)
 
@@ -150,7 +153,7 @@ class Predictor:
         level = Level(keys, (keys[0] ^ keys[-1]).bit_length() - 1, [root])
         while True:
             if self.reference:
-                self.reference.measure(level)
+                self.reference.measure(level, self.copy_below)
             for number, stage in enumerate(level.stages()):
                 self.start_stage(number == 0)
                 decode_stage(level, stage)

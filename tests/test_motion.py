@@ -11,7 +11,7 @@ from moving import Cells, Exact, Lossy, blob, round_trip
 
 from pcacodec import StreamError, WeightsError
 from pcacodec.colour import PRESETS
-from pcacodec.colour.interpolated import COARSE, FINE, Interpolated
+from pcacodec.colour.interpolated import COARSE, Interpolated
 from pcacodec.colour.multiscale import Multiscale
 from pcacodec.core.morton import to_cells, to_keys
 from pcacodec.core.weights import load_weights
@@ -50,7 +50,7 @@ def test_a_frame_that_stands_still_has_no_motion(frames):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize(("kind", "share"), [(Cells, 0.95), (Lossy, 0.4), (Exact, 0.95)])
+@pytest.mark.parametrize(("kind", "share"), [(Cells, 0.9), (Lossy, 0.4), (Exact, 0.95)])
 def test_a_key_frame_is_a_still_and_predicted_frames_are_smaller(frames, kind, share, preset):
     coder = kind(preset)
     (key, _), *predicted = round_trip(coder, frames)
@@ -176,10 +176,13 @@ def test_the_specification_decodes_predicted_occupancy():
 
 
 @pytest.mark.parametrize(
-    ("kind", "rate", "radius", "count"), [(Lossy, 4, 11, 2), (Lossy, 7, 5, 3), (Exact, None, 5, 2)]
+    ("kind", "rate", "radius", "count"), [(Lossy, 3, 12, 2), (Lossy, 5.5, 5, 3), (Exact, None, 5, 2)]
 )
 def test_the_specification_decodes_predicted_colour(kind, rate, radius, count):
-    """The ball turns, which needs a correction. Two points share a cell, and two have nothing near in the past."""
+    """The ball turns, which needs a correction. Two points share a cell, and two have nothing near in the past.
+
+    The low rate ends early.
+    """
     frames = [blob((0.4 * time, 0, 0), 0.12 * time, radius=radius, lumps=0) for time in range(count)]
     keys, rgb = frames[-1]
     frames[-1] = np.append(keys, [keys[-1], *to_keys(np.array([[36, 36, 36], [999] * 3]))]), np.vstack([rgb, rgb[:3]])
@@ -199,13 +202,11 @@ def test_coarse_colour_is_predicted_on_a_moving_grid_and_may_turn_fine(frames, r
         keys = to_keys(to_cells(keys) + np.array([128 * time, 0, 0]))
         streams, promised = model.encode(keys, rgb, rate, writing)
         assert np.array_equal(model.decode(keys, streams, rate, reading), promised)
-        assert streams[0][:1] == (COARSE if rate == 2 else FINE)
+        assert (streams[0][0] == COARSE) == (rate == 2)
         writing, reading = writing.next(), reading.next()
         lengths.append(len(streams[0]))
     assert lengths[2] < 0.5 * lengths[0]
 
 
-def test_steps_grow_along_a_group():
-    offsets = [rate_offset(position, 32) for position in range(32)]
-    assert offsets == sorted(offsets, reverse=True)
-    assert offsets[0] > offsets[16] == rate_offset(0, 1) == 0
+def test_only_a_key_frame_that_others_lean_on_gets_finer_steps():
+    assert rate_offset(0, 32) > rate_offset(1, 32) == rate_offset(31, 32) == rate_offset(0, 1) == 0

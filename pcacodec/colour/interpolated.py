@@ -1,7 +1,8 @@
-"""The colour of a visual stream, whose points are dense enough for interpolation to hide the edges of the model's blocks.
+"""The colour of a visual stream, whose points are so dense that interpolation hides the edges of the model's blocks.
 
-Where the rate is too low to tell neighbouring points apart, the model codes cells twice as wide. A surface has a quarter
-as many of those, so this also takes far less time. At higher rates it codes sharpened colours, which are then smoothed.
+Where the rate is too low to tell neighbouring points apart, the model codes cells twice as wide. A surface has a
+quarter as many of those, so this also takes far less time. At higher rates it codes sharpened colours, which are then
+smoothed.
 """
 
 from typing import cast

@@ -12,10 +12,7 @@ from pcacodec.motion.learning import Learnt
 if TYPE_CHECKING:
     from pcacodec.motion.pyramid import Pyramid
 
-# Of the rate: what a key frame gains, and what frames lose as the end of their group nears and fewer lean on them.
-KEY_FRAME_GAIN = 0.4
-LAST_FRAME_LOSS = 0.3
-LEANING_FRAMES = 6  # an error has faded after about this many
+KEY_FRAME_GAIN = 0.2  # in rate. Twice this would save only 1% more, and would show as a pulse.
 
 
 class Past(NamedTuple):
@@ -83,8 +80,5 @@ class History:
 
 
 def rate_offset(position: int, length: int) -> float:
-    """What to add to the rate for a frame of a group. Errors live on in later frames, so early ones get finer steps."""
-    following = min(length - 1 - position, LEANING_FRAMES)
-    if position == 0:
-        return KEY_FRAME_GAIN if following else 0
-    return -LAST_FRAME_LOSS * (1 - following / LEANING_FRAMES) ** 2
+    """What to add to the rate for a frame of a group. A key frame's errors live on in the others."""
+    return KEY_FRAME_GAIN if position == 0 and length > 1 else 0

@@ -33,7 +33,8 @@ cdef class VoxelMap:
 
     cdef Py_ssize_t slot_of(self, long long name) noexcept nogil
     cdef void aim(self, Cursor* cursor, int x, int y, int z) noexcept nogil
-    cdef void window(self, Cursor* cursor, int x, int y, int z, int depth, uint64_t* slices) noexcept nogil
+    cdef void window(self, Cursor* cursor, int x, int y, int z, int side, uint64_t* slices) noexcept nogil
+    cdef void follow(self, Cursor* cursor, int x, int y, int z, int side) noexcept nogil
     cdef void numbers(self, Cursor* cursor, int x, int y, int z, int* numbers) noexcept nogil
 
 

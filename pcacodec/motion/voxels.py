@@ -87,27 +87,38 @@ class VoxelMap:
             name = name_of(x + 8 * (place & 1), y + 8 * (place >> 1 & 1), z + 8 * (place >> 2))
             cursor.bricks[place] = self.bricks + self.slot_bricks[self.slot_of(name)]
 
+    def follow(
+        self, cursor: cython.pointer(Cursor), x: cython.int, y: cython.int, z: cython.int, side: cython.int
+    ) -> cython.void:
+        """Aims the cursor again, unless its bricks hold the cube from this cell up."""
+        corner, last = cursor.corner, 16 - side
+        if not (0 <= x - corner[0] <= last and 0 <= y - corner[1] <= last and 0 <= z - corner[2] <= last):
+            self.aim(cursor, x, y, z)
+
     def window(
         self,
         cursor: cython.pointer(Cursor),
         x: cython.int,
         y: cython.int,
         z: cython.int,
-        depth: cython.int,
+        side: cython.int,
         slices: cython.pointer(uint64_t),
     ) -> cython.void:
-        """Writes `depth` slices along z, at most 8, from this cell up. Bit x + 8y of a slice is a cell."""
+        """Writes the slices along z of a cube, up to 8 a side, from this cell up.
+
+        Bit x + 8y of a slice is a cell. The bits beyond the cube mean nothing.
+        """
         halves = cython.declare(uint64_t[2])
-        if ((x ^ cursor.corner[0]) | (y ^ cursor.corner[1]) | (z ^ cursor.corner[2])) & ~7:
-            self.aim(cursor, x, y, z)
+        self.follow(cursor, x, y, z, side)
+        x, y, z = x - cursor.corner[0], y - cursor.corner[1], z - cursor.corner[2]
         across: cython.int = x & 7
         down: cython.int = 8 * (y & 7)
         from_first: uint64_t = EVERY_ROW * (255 >> across)
-        for k in range(depth):
-            level = (z & 7) + k
+        for k in range(side):
+            level = z + k
             for upper in range(2):
-                pair = cursor.bricks + 4 * (level >> 3) + 2 * upper
-                first, second = pair[0].slices[level & 7], pair[1].slices[level & 7]
+                pair = cursor.bricks + 4 * (level >> 3) + 2 * (upper | y >> 3)
+                first, second = pair[x >> 3].slices[level & 7], pair[1].slices[level & 7]
                 halves[upper] = first >> across & from_first | second << 8 - across & ~from_first
             slices[k] = halves[0] >> down | halves[1] << 8 << 56 - down  # C cannot shift by 64 at once
 
@@ -115,10 +126,8 @@ class VoxelMap:
         self, cursor: cython.pointer(Cursor), x: cython.int, y: cython.int, z: cython.int, numbers: cython.p_int
     ) -> cython.void:
         """Writes the numbers of the 2 x 2 x 2 cells from this one up, by place. An empty cell has 0."""
-        corner = cursor.corner
-        if not (0 <= x - corner[0] < 15 and 0 <= y - corner[1] < 15 and 0 <= z - corner[2] < 15):
-            self.aim(cursor, x, y, z)
-        x, y, z = x - corner[0], y - corner[1], z - corner[2]
+        self.follow(cursor, x, y, z, 2)
+        x, y, z = x - cursor.corner[0], y - cursor.corner[1], z - cursor.corner[2]
         for row in range(4):
             at_y, at_z = y + (row & 1), z + (row >> 1)
             pair = cursor.bricks + 2 * (at_y >> 3) + 4 * (at_z >> 3)

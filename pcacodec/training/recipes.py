@@ -21,6 +21,7 @@ from pcacodec.training.synthesis import recolour
 from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors
 
 RD_LAMBDA = 0.085  # the squared steps of error that a nat is worth
+NEVER_COPY = -8  # a log-variance that no node is below
 QUIET_VARIANCE = 0.02  # in squared steps: a coefficient that is expected to vary less stays out of the trellis
 
 
@@ -144,8 +145,12 @@ FILES = {
 }
 
 
-def _inter_colour(still: str, *, fine_reach: int, rounds: int) -> list[NetworkRecipe]:
-    return [inter_recipe(replace(FILES[still][0], rounds=rounds, reference_settings=(fine_reach,)), still)]
+def _inter_colour(
+    still: str, *, settings: tuple[float, ...], rounds: int, learning: Learning | None = None
+) -> list[NetworkRecipe]:
+    """The settings are `fine_reach` and, for lossy colour, `copy_below`."""
+    recipe = replace(FILES[still][0], rounds=rounds, reference_settings=settings)
+    return [inter_recipe(recipe if learning is None else replace(recipe, learning=learning.numbers()), still)]
 
 
 def _inter_geometry(still: str, *, share_half_life: float, rounds: int) -> list[NetworkRecipe]:
@@ -158,8 +163,8 @@ FILES |= {
     "geometry-inter-fast": _inter_geometry("geometry-fast", share_half_life=3e5, rounds=30),
     "geometry-inter-default": _inter_geometry("geometry-default", share_half_life=3e5, rounds=45),
     "geometry-inter-best": _inter_geometry("geometry-best", share_half_life=1e9, rounds=20),
-    "multiscale-inter-fast": _inter_colour("multiscale-fast", fine_reach=6, rounds=30),
-    "multiscale-inter-default": _inter_colour("multiscale-default", fine_reach=6, rounds=95),
-    "multiscale-inter-best": _inter_colour("multiscale-best", fine_reach=26, rounds=35),
-    "lossless-inter": _inter_colour("lossless", fine_reach=14, rounds=40),
+    "multiscale-inter-fast": _inter_colour("multiscale-fast", settings=(6, -0.6), rounds=30),
+    "multiscale-inter-default": _inter_colour("multiscale-default", settings=(6, -0.7), rounds=95),
+    "multiscale-inter-best": _inter_colour("multiscale-best", settings=(26, NEVER_COPY), rounds=35),
+    "lossless-inter": _inter_colour("lossless", settings=(14,), rounds=40, learning=Learning(1e4, 1e4, (800, 60, 240))),
 }

@@ -59,10 +59,11 @@ class RecordingLossy(LossyEncoder):
 
     def __init__(self, tensors: Mapping) -> None:
         LossyEncoder.__init__(self, tensors)
+        self.copy_below = -np.inf  # a network cannot learn the splits that it never sees
         self.recorder = make_recorder(self, cython.address(self.sample), cython.sizeof(self.sample))
 
     def wants_next_level(self) -> bool:
-        """A network cannot learn the levels that it never sees."""
+        """Likewise, it codes all the levels."""
         return True
 
     def adapt(self, tree: ColourTree, n: cython.int) -> cython.void:

@@ -61,6 +61,7 @@ cdef class LossyCoder(Predictor):
     cdef readonly float rd_lambda  # the squared steps of error that a nat is worth
     cdef float step_exponent  # the power by which steps shrink with a node's points
     cdef float quiet_variance  # up to this expected variance, a coefficient stays out of the trellis
+    cdef float copy_below  # in a predicted frame's finest levels, a node of less log-variance copies the reference
     cdef int states, state  # of the trellis
     cdef unsigned char[MAX_TRELLIS_STATES][2] next_state  # by state and the parity of the index
     cdef Split* splits  # of the present stage

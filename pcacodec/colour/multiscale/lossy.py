@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import cython
 from cython.cimports.libc.string import memcpy
 from cython.cimports.pcacodec.colour.multiscale.inputs import remember_split, rough_exp2, rough_log2
-from cython.cimports.pcacodec.colour.multiscale.predictor import Predictor, predict_channel
+from cython.cimports.pcacodec.colour.multiscale.predictor import FINE_BITS, Predictor, predict_channel
 from cython.cimports.pcacodec.colour.multiscale.tree import BLOCK_NODES, ColourTree
 from cython.cimports.pcacodec.core.bits import Bits, chance
 from cython.cimports.pcacodec.core.network import OUTPUT_ONE, TO_LOGIT, to_fixed
@@ -40,6 +40,8 @@ class LossyCoder(Predictor):
         settings = read_settings(tensors, "split", SETTINGS)
         reach, self.rd_lambda, self.step_exponent, self.quiet_variance, states = settings[:SETTINGS]
         Predictor.__init__(self, tensors, "split", int(reach), HEADS, TRUST)
+        if self.sees_reference:
+            self.copy_below = read_settings(tensors, "split.reference", 2)[1]
         if states not in POLYNOMIALS:
             raise WeightsError(f"the weights ask for a trellis of {states:g} states")
         self.states = int(states)
@@ -55,6 +57,8 @@ class LossyCoder(Predictor):
 
     def code_level(self, tree: ColourTree) -> None:
         with cython.nogil:
+            if self.sees_reference and tree.bit < FINE_BITS:
+                self.reference.copy_quiet_splits(tree, self.copy_below)
             for number in range(tree.stage_count()):
                 self.start_stage(tree, number)
                 self.code_stage(tree)

@@ -22,6 +22,7 @@ cdef enum:
     COVERAGE = 18  # how near the node's points fell to those of the frame before
     STEP_RATIO = 19  # of this frame's step to the reference's
     REFERENCE_INPUTS = 20
+    PADDED_INPUTS = 32  # whole vectors
 
 
 # A node of the tree, in the reference's colours.
@@ -49,6 +50,7 @@ cdef class Reference:
     cdef ReferenceNode* nodes  # of the tree's present level
     cdef object node_memory
 
+    cdef void copy_quiet_splits(self, ColourTree tree, float log_variance) noexcept nogil
     cdef void describe_split(
         self, ColourTree tree, int n, int reach, Prediction* prediction, Layer* layer, ReferenceTaps* taps
     ) noexcept nogil

@@ -10,7 +10,7 @@ reference.pxd lists what the network sees of them.
 import cython
 import numpy as np
 from cython.cimports.libc.math import sqrtf
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.pcacodec.colour.multiscale.inputs import (
     CLOSENESS,
     NEIGHBOUR_INPUTS,
@@ -21,8 +21,9 @@ from cython.cimports.pcacodec.colour.multiscale.inputs import (
     ReferenceTaps,
     rough_log2,
 )
-from cython.cimports.pcacodec.colour.multiscale.tree import ColourTree
+from cython.cimports.pcacodec.colour.multiscale.tree import NO_STAGE, ColourTree
 from cython.cimports.pcacodec.core.network import ONE, Layer, all_to_fixed
+from cython.cimports.pcacodec.core.vector import prefetch
 
 from pcacodec.core.tables import aligned_empty
 
@@ -93,6 +94,16 @@ class Reference:
                     child += 1
         return np.asarray(colours)
 
+    def copy_quiet_splits(self, tree: ColourTree, log_variance: cython.float) -> cython.void:
+        """Gives the reference's split to the nodes whose errors were expected to be less, and leaves them no stage."""
+        for index in range(1, tree.size + 1):
+            node, extent = tree.nodes + index, tree.extents + index
+            if extent.stage < NO_STAGE and node.log_variance < log_variance * ONE:
+                extent.stage += NO_STAGE
+                node.is_coded = True
+                for c in range(3):
+                    node.difference[c] = self.nodes[index].difference[c]
+
     def describe_split(
         self,
         tree: ColourTree,
@@ -103,8 +114,14 @@ class Reference:
         taps: cython.pointer(ReferenceTaps),
     ) -> cython.void:
         """Adds to the inputs of the stage's split `n`, after those of inputs.py, and fills the reference's taps."""
-        inputs = cython.declare(cython.float[REFERENCE_INPUTS])
+        inputs = cython.declare(cython.float[PADDED_INPUTS])
+        values = cython.declare(cython.short[PADDED_INPUTS])
         around = cython.declare(Comparison)
+        memset(inputs, 0, cython.sizeof(inputs))
+        if n + 1 < tree.stage_size:
+            prefetch(self.nodes + tree.stage_nodes[n + 1])
+            for k in range(tree.stage_neighbours[n + 1].count):
+                prefetch(self.nodes + tree.stage_neighbours[n + 1].nodes[k])
         self.compare_neighbours(tree, n, layer, cython.address(around))
         node, old_node = tree.nodes + tree.stage_nodes[n], self.nodes + tree.stage_nodes[n]
         gain: cython.float = prediction.gain
@@ -133,11 +150,13 @@ class Reference:
         inputs[STEP_RATIO] = rough_log2(self.step_ratio)
 
         first_row += NODE_INPUTS
-        all_to_fixed(inputs, layer.values + first_row, REFERENCE_INPUTS)
+        rows = layer.rows + layer.active
         for k in range(REFERENCE_INPUTS):
-            layer.rows[layer.active + k] = first_row + k
+            rows[k] = first_row + k
         layer.active += REFERENCE_INPUTS
         self.list_taps(tree, n, reach, gain, taps)
+        all_to_fixed(inputs, values, PADDED_INPUTS)
+        memcpy(layer.values + first_row, values, REFERENCE_INPUTS * cython.sizeof(cython.short))
 
     def compare_neighbours(
         self, tree: ColourTree, n: cython.int, layer: cython.pointer(Layer), around: cython.pointer(Comparison)

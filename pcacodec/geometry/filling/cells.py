@@ -16,6 +16,7 @@ EVEN_SUPPORT = 0.42  # of the usual. A cell with this much is as good kept as le
 WIDTHS = (2, 3, 4, 6)
 NATS = (60, 32, 22, 22)  # what the usual support is worth. Less gives fewer bytes, and a smoother surface.
 SURPLUS = (1, 1.01, 1.05, 1.1)  # of filled voxels over the source's. It evens out the distances in the two directions.
+PREDICTED_WORTH = 1.7  # else a frame keeps too many of the last one's cells, and its surface lags
 THINNEST_SURFACE = 0.5  # of the support that a cell gets from a flat surface through its centre, a voxel thick
 LEAST_SHARE_KEPT = 0.55  # of a surface's support, by the cells that are chosen for it
 
@@ -32,6 +33,8 @@ def choose_cells(occupancy: Occupancy, places: np.ndarray, width: float, history
     # Voxelisers differ in how thick a surface they leave, so support counts against what is usual in this tile.
     usual = max(np.square(support).sum() / support.sum(), THINNEST_SURFACE * width**2)
     worths = (support / usual - EVEN_SUPPORT) * np.interp(width, WIDTHS, NATS)
+    if history is not None and history.before is not None:
+        worths *= PREDICTED_WORTH
     bits = Bits()
     chooser = partial(CellChooser, keys=candidates, worths=worths)
     keys = code_cells(bits, candidates, len(candidates), occupancy.weights, occupancy.inter, history, chooser)

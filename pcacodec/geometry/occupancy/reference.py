@@ -12,6 +12,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.string import memcpy
 from cython.cimports.pcacodec.core.neighbours import SLOTS
 from cython.cimports.pcacodec.core.network import ONE, Layer
 from cython.cimports.pcacodec.geometry.occupancy.octree import OctreeLevel
@@ -59,8 +60,9 @@ class Reference:
         position = cython.declare(cython.int[3])
         for k in range(NOTES):
             around[k] = 0
+        all_notes, neighbours = cython.address(self.notes[0, 0]), cython.address(level.neighbours[node, 0])
         for slot in range(SLOTS):
-            notes = cython.address(self.notes[level.neighbours[node, slot], 0])
+            notes = all_notes + NOTES * neighbours[slot]
             for k in range(NOTES):
                 around[k] += notes[k]
         coded: cython.int = around[CODED]
@@ -72,8 +74,9 @@ class Reference:
 
         values, rows = layer.values + first_row, layer.rows
         active: cython.Py_ssize_t = layer.active
+        memcpy(values + BLOCK, self.block, cython.sizeof(self.block))
         for cell in range(64):
-            rows[active], values[BLOCK + cell] = first_row + BLOCK + cell, self.block[cell]
+            rows[active] = first_row + BLOCK + cell
             active += self.block[cell] > 0
         lately = self.misfit_lately >> 4
         misfit: cython.int = (around[MISFIT] + lately) // (coded + 1)

@@ -15,7 +15,7 @@ from pcacodec.motion.voxels import PARTS
 HEIGHT = 1  # of the sample cells, whose means have less noise and longer slopes than points
 STRIDE = 3  # between them
 SLOPE_REACH = 3 * PARTS // 4  # to each side
-PRICE = 0.13  # the squared steps of error that a nat must save
+PRICE = 0.22  # the squared steps of error that a nat must save
 LEAST_PRICE = 10  # in squared levels. Below this, a correction would only fit the samples' noise.
 ERROR_PRICE = 0.25  # a large error is coded anyway, so only its logarithm counts
 LEAVING_COST = 0.7  # of moving off the surface, against that of the same move along the slope

@@ -6,7 +6,7 @@ from pcacodec.colour.multiscale.tree cimport ColourTree
 cdef class LossyEncoder(LossyCoder):
     cdef long long[:, ::1] colour_sums
     cdef TrellisSearch trellis
-    # Of a predicted frame, in nats: what its indices have cost, and the error that the present level has saved.
+    # Of a predicted frame, in nats: what its indices have cost, and the error saved since it last chose to go on.
     cdef double spent, level_gain
 
     cdef void predict_split(self, ColourTree tree, int n) noexcept nogil
