@@ -1,5 +1,6 @@
 """Small sequences for the tests."""
 
+import re
 import zlib
 from pathlib import Path
 
@@ -61,10 +62,10 @@ def with_groups(data, groups):
 def renamed(data, name):
     """A stream of one frame, with that frame under any name."""
     group = data[blocks_of(data)[1]]
-    deflated, end = read_blob(group, 5)
-    description = zlib.decompress(deflated, -15)
+    description, end = _read_description(group, 5, b"")
     description = blob(name) + description[read_blob(description, 0)[1] :]
-    return with_groups(data, [group[:5] + blob(zlib.compress(description, wbits=-15)) + group[end:]])
+    deflated = zlib.compress(description, wbits=-15)
+    return with_groups(data, [group[:5] + uint(2 * len(deflated)) + deflated + group[end:]])
 
 
 def frames_of(group):
@@ -72,8 +73,8 @@ def frames_of(group):
     (count, at), description = read_uint(group, 0), b""
     at += 4  # the origin
     for _ in range(count):
-        deflated, at = read_blob(group, at)
-        description, at = zlib.decompressobj(-15, description).decompress(deflated), at + 4  # the checksums
+        description, at = _read_description(group, at, description)
+        at += 4  # the checksums
         name, within = read_blob(description, 0)
         metadata, within = read_blob(description, within)
         header, within = read_blob(description, within)
@@ -95,6 +96,26 @@ def flipped(data, *places):
     for place in places:
         data[place] ^= 0x10
     return bytes(data)
+
+
+def _read_description(group, at, before):
+    number, start = read_uint(group, at)
+    changes, end = group[start : start + number // 2], start + number // 2
+    if number % 2 == 0:
+        return zlib.decompressobj(-15, before).decompress(changes), end
+    pieces, at, place = re.findall(rb"[\x80-\xff]*[\x00-\x7f]", before + b"\0"), 0, 0
+    while at < len(changes):
+        folded, at = read_uint(changes, at)
+        change, gap = divmod(-(folded + 1) // 2 if folded % 2 else folded // 2, 8)
+        more, at = read_uint(changes, at) if gap == 7 else (0, at)
+        place += gap + more
+        pieces[place] = _piece(sum(byte * 128**k for k, byte in enumerate(pieces[place])) + change)
+        place += 1
+    return b"".join(pieces)[:-1], end
+
+
+def _piece(number):
+    return bytes([number]) if number < 128 else bytes([128 + number % 128]) + _piece(number // 128 - 1)
 
 
 def _block(body, seed=0):

@@ -19,6 +19,8 @@ from program import contents
 
 import pcacodec
 from pcacodec import InputError, OptionError, OutputError, PointCloud, SequenceReader, SequenceWriter, StreamError
+from pcacodec.stream.patches import read_changes, write_changes
+from pcacodec.stream.wire import Reader, Writer
 
 FRAMES = [moving_frame(number) for number in range(10)]
 EMPTY = PointCloud(FRAMES[0].points[:0])
@@ -78,7 +80,7 @@ def test_info_adds_up_and_a_frame_has_little_overhead(show):
     assert [frame.points for frame in info.per_frame] == list(map(len, FRAMES))
     assert sum(frame.bytes.colour for frame in info.per_frame) == info.bytes.colour
     assert 0 < len(show) - sum(sum(astuple(frame.bytes)) for frame in info.per_frame) < 80
-    assert np.mean([frame.bytes.header for frame in info.per_frame if not frame.key]) < 32
+    assert np.mean([frame.bytes.header for frame in info.per_frame if not frame.key]) < 20
 
 
 def test_a_group_is_as_its_page_says_and_its_key_frame_is_a_still(show):
@@ -88,6 +90,16 @@ def test_a_group_is_as_its_page_says_and_its_key_frame_is_a_still(show):
     still_header, still_tile = forgery.blocks_of(pcacodec.encode(FRAMES[4], lossless=True))
     assert payloads == forgery.payloads_of(still_tile)
     assert bytes(8) in header and len(header) == len(still_header)
+
+
+@settings(derandomize=True)
+@given(st.binary(max_size=60), st.lists(st.tuples(st.integers(0, 59), st.integers(0, 255)), max_size=4))
+def test_any_description_comes_back_from_its_changes(before, edits):
+    description, out = bytearray(before), Writer()
+    for place, byte in edits:
+        description[place : place + 1] = [byte]
+    write_changes(out, bytes(description), before)
+    assert read_changes(Reader(bytes(out)), before) == description
 
 
 def test_frames_of_every_kind_decode_to_the_files_that_still_streams_give():

@@ -1,30 +1,30 @@
 """A group of frames. Each frame is the header and the tiles of a still cloud, less what the frame before has said.
 
-All that tends to repeat is in a frame's *description*, which is deflated with the one before as its dictionary.
+All that tends to repeat is in a frame's *description*, of which only the changes are stored.
 """
 
-import math
 import os
 import zlib
 from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from pcacodec.errors import StreamError
+import numpy as np
+
 from pcacodec.stream import format_2
 from pcacodec.stream.container import VERSION, Stream
-from pcacodec.stream.fields import RAW_DEFLATE
 from pcacodec.stream.header import Header
 from pcacodec.stream.limits import MAX_METADATA, MAX_TILE_STREAMS
+from pcacodec.stream.patches import read_changes, write_changes
 from pcacodec.stream.sequence import MAX_KEYINT
 from pcacodec.stream.tile import Kind, Tile
 from pcacodec.stream.wire import Reader, Writer, check
 
-MAX_DESCRIPTION = 2 * MAX_METADATA  # bytes, once inflated
 MAX_NAME_BYTES = 255
 NAME_ENDINGS = (".ply", ".pcd", ".las", ".laz")
 CHECKSUM_BITS = 16  # kept of each of a tile's two. They only guard the decoder: the group's own finds damage.
-DISTANCE_BITS = 6  # kept of how far the points moved
+DROPPED_BITS = 18  # of the float32 that says how far points moved, which leaves it within 3%
+LARGEST_DISTANCE = 0x7F7FFFFF >> DROPPED_BITS  # that is finite
 DESCRIBED = (Kind.GRID, Kind.REFERENCE)  # the streams that are part of the description, and so count as header
 
 
@@ -44,15 +44,14 @@ class Frame(Stream):
 
 class PackedFrame(NamedTuple):
     data: bytes
-    dictionary: bytes  # for the next frame: the end of the description, as far back as deflate can reach
+    description: bytes  # its end, as far back as the next frame can refer to it
 
 
 def pack_frame(frame: Frame, before: PackedFrame | None) -> PackedFrame:
     """`before` is the frame before it in its group."""
     description, rest = _split(frame)
-    deflater = zlib.compressobj(zlib.Z_BEST_COMPRESSION, wbits=RAW_DEFLATE, zdict=before.dictionary if before else b"")
     out = Writer()
-    out.blob(deflater.compress(description) + deflater.flush())
+    write_changes(out, description, before.description if before else b"")
     return PackedFrame(bytes(out) + rest, description[-(2**zlib.MAX_WBITS) :])
 
 
@@ -76,7 +75,7 @@ def unpack_group(group: bytes) -> Iterator[Frame]:
     source.u32()  # the origin
     for _ in range(count):
         start = source.at
-        description = _inflate(source.blob(), description)
+        description = read_changes(source, description)
         frame = _join(Reader(description), source)
         frame.size = source.at - start
         yield frame
@@ -99,10 +98,12 @@ def _split(frame: Frame) -> tuple[bytes, bytes]:
     # The group's origin stands for the checksums, and metadata deflates better beside that of the frame before.
     bare = frame.header._replace(input_checksum=0, options_checksum=0, source=replace(source, metadata=b""))
     if moves := bare.moves:
-        bare = bare._replace(moves=moves._replace(rms=_rounded_up(moves.rms), farthest=_rounded_up(moves.farthest)))
+        bare = bare._replace(moves=moves._replace(rms=0, farthest=0))
     description.text(frame.name)
     description.blob(source.metadata)
     description.blob(format_2.pack_header(bare)[0])
+    if moves:
+        description.uint(_shortened(moves.rms), _shortened(moves.farthest))
     for _, tile in frame.tiles():
         rest.u32(tile.exact_checksum % 2**CHECKSUM_BITS * 2**CHECKSUM_BITS + tile.colour_checksum % 2**CHECKSUM_BITS)
         description.uint(len(tile.streams))
@@ -112,10 +113,13 @@ def _split(frame: Frame) -> tuple[bytes, bytes]:
     return bytes(description), bytes(rest)
 
 
-def _rounded_up(distance: float) -> float:
-    """To so few bits that it seldom changes from frame to frame."""
-    fraction, exponent = math.frexp(distance)
-    return math.ldexp(math.ceil(fraction * 2**DISTANCE_BITS), exponent - DISTANCE_BITS)
+def _shortened(distance: float) -> int:
+    """The top bits of its float32, rounded up."""
+    return min(-(-int(np.float32(distance).view(np.uint32)) // 2**DROPPED_BITS), LARGEST_DISTANCE)
+
+
+def _read_distance(description: Reader) -> float:
+    return float(np.uint32(description.uint(LARGEST_DISTANCE) << DROPPED_BITS).view(np.float32))
 
 
 def _join(description: Reader, rest: Reader) -> Frame:
@@ -123,6 +127,9 @@ def _join(description: Reader, rest: Reader) -> Frame:
     check(is_frame_name(name), "a frame's name is not that of a point cloud file")
     header, _ = format_2.unpack_header(description.blob())
     check(not header.source.metadata and len(metadata) <= MAX_METADATA, "a frame has too much metadata")
+    if header.moves:
+        rms, farthest = _read_distance(description), _read_distance(description)
+        header = header._replace(moves=header.moves._replace(rms=rms, farthest=farthest))
     tiles = []
     for _ in header.tiles:
         (exact_checksum, colour_checksum), streams = divmod(rest.u32(), 2**CHECKSUM_BITS), []
@@ -132,13 +139,3 @@ def _join(description: Reader, rest: Reader) -> Frame:
         tiles.append(Tile(exact_checksum, colour_checksum, streams, CHECKSUM_BITS))
     description.finish()
     return Frame(name, header._replace(source=replace(header.source, metadata=metadata)), tiles)
-
-
-def _inflate(deflated: bytes, dictionary: bytes) -> bytes:
-    inflater = zlib.decompressobj(wbits=RAW_DEFLATE, zdict=dictionary)
-    try:
-        description = inflater.decompress(deflated, MAX_DESCRIPTION)
-    except zlib.error as error:
-        raise StreamError("the stream is damaged: a frame's description does not inflate") from error
-    check(inflater.eof and not inflater.unused_data, "a frame's description has the wrong length")
-    return description
