@@ -1,5 +1,10 @@
 """Prediction from the frame before, through the interfaces that a sequence uses."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import plain_colour
 import plain_occupancy
@@ -206,6 +211,13 @@ def test_coarse_colour_is_predicted_on_a_moving_grid_and_may_turn_fine(frames, r
         writing, reading = writing.next(), reading.next()
         lengths.append(len(streams[0]))
     assert lengths[2] < 0.5 * lengths[0]
+
+
+def test_the_plain_build_writes_the_same_bytes():
+    program = "from moving import *; print(round_trip(Lossy(), [blob(radius=15), blob(turn=0.05, radius=15)])[1][0])"
+    environment = os.environ | {"PCACODEC_SIMD": "plain"}
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parent, env=environment)
+    assert printed.decode().strip() == str(round_trip(Lossy(), [blob(radius=15), blob(turn=0.05, radius=15)])[1][0])
 
 
 def test_only_a_key_frame_that_others_lean_on_gets_finer_steps():

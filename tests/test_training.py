@@ -120,3 +120,10 @@ def test_trained_filling_networks_fill_cells(data, request, tmp_path):
     assert pcacodec.evaluate(cloud, pcacodec.decode(stream, weights=tmp_path)).rms_distance < 1  # half a cell
     with pytest.raises(pcacodec.WeightsError, match="not installed"):
         pcacodec.decode(stream)
+
+
+def test_clips_without_any_pattern_are_refused(tmp_path):
+    xyz = voxel_cloud(1).xyz[:3]
+    pcacodec.write(tmp_path / "specks.ply", pcacodec.PointCloud.from_arrays(xyz, np.zeros(xyz.shape, np.uint8)))
+    result = run("train", "lossless-inter", tmp_path, "-o", tmp_path / "mine", "--clouds", 2, "--rounds", 1, status=1)
+    assert "nothing to learn from" in result.stderr[-1]

@@ -1,6 +1,6 @@
 """Finds the motion between two frames from their geometry alone, from coarse to fine.
 
-A decoder has that geometry too, level by level as it decodes it, so this motion costs no bits. It is exact across a
+A decoder has that geometry too, level by level as it decodes it, so this motion costs no bits. It is precise across a
 surface. Along a surface it follows the folds and edges, and is smooth where there are none.
 """
 
@@ -18,7 +18,8 @@ CUBE_LEVELS = 3  # a field's cubes lie this far above the cells that are matched
 LOWEST_CUBES = 4  # and at least at this height
 LEAST_CELLS_A_CUBE = 16  # fewer are dust, not a surface
 STIFFNESS = 1 / 64  # for each sample of a cube
-FINE_HEIGHTS = 3  # at these there is a sample for each node two levels up, and at the others one level up
+STEPS = 2  # of Gauss-Newton, at each height
+FINE_HEIGHTS = 3  # below this there is a sample for each node two levels up, and above it one level up
 
 
 class Tracker:
@@ -37,7 +38,7 @@ class Tracker:
         nodes, weights = field.corners.take(field.cubes_of(samples, height), 0), field.weights(samples, height)
         links, stiffness, side = field.links(), STIFFNESS * len(samples) / len(field.cubes), 2**height
         target = self.before.voxels(height)
-        for _ in range(2 if height > 0 else 1):
+        for _ in range(STEPS if height > 0 else 1):  # the finest level takes most of the time, and adds least
             origins = field.origins(samples, height)
             equations = normal_equations(target, origins, centroids, across, nodes, weights, len(links))
             field.vectors = (solve(equations, links, field.vectors / side, stiffness) * side).astype(np.float32)

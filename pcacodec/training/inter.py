@@ -31,11 +31,13 @@ CELL_WIDTHS = (2, 4)
 
 def inter_recipe(still: NetworkRecipe, file: str) -> NetworkRecipe:
     """Turns a recipe for still frames into one that starts from their weights, in `file`, and sees a reference."""
-    run, more_inputs = {
-        "split": (partial(_run_lossy, file), colour_reference.INPUTS),
-        "exact": (partial(_run_lossless, file), colour_reference.INPUTS),
-        "occupancy": (partial(_run_occupancy, file), occupancy_reference.INPUTS),
-    }[still.name]
+    if still.name == "occupancy":
+        run, more_inputs = partial(_run_occupancy), occupancy_reference.INPUTS
+    else:
+        run, more_inputs = (
+            partial(_run_lossy if still.name == "split" else _run_lossless, file),
+            colour_reference.INPUTS,
+        )
     sizes = (still.sizes[0] + more_inputs, *still.sizes[1:])
     return replace(still, run=run, sizes=sizes, rate=still.rate / 2, start=file)
 
@@ -76,7 +78,7 @@ def _run_lossless(file: str, network: Any, _: Tensors, clip: Cloud, rng: np.rand
     return len(bits.finish()) + 1000
 
 
-def _run_occupancy(_file: str, network: Any, _: Tensors, clip: Cloud, rng: np.random.Generator) -> float:
+def _run_occupancy(network: Any, _: Tensors, clip: Cloud, rng: np.random.Generator) -> float:
     frames, bits = frames_of(clip), Bits()
     first = rng.integers(max(len(frames) - 1, 1))
     pair = [keys for keys, _ in frames[first : first + 2]]

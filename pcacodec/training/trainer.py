@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pcacodec.core.weights import Weights
+from pcacodec.errors import InputError
 from pcacodec.training.optimiser import Soap
 
 Tensors = dict[str, np.ndarray]
@@ -81,6 +82,10 @@ class Trainer:
             for _ in range(CLOUDS_PER_ROUND if pool.added else window):
                 pool.add(self._collect(others, clouds[self.rng.integers(len(clouds))]))
             rows = pool.latest(window)
+            if not len(rows):
+                raise InputError(
+                    "the training data gives the network nothing to learn from: it is too small or too plain"
+                )
             for step in range(STEPS_PER_ROUND):
                 # The rate warms up, holds, and then falls to zero.
                 left = 1 - (self.rounds_done + step / STEPS_PER_ROUND) / recipe.rounds
