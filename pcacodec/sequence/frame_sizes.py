@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 # One more rate multiplies a frame's bytes by e to the power of a slope. Frames that are tried twice correct these.
-TYPICAL_SHAPE_SLOPE, TYPICAL_COLOUR_SLOPE = 0.55, 0.9
-SLOPE_TRUST = 2  # the typical slopes count as much as this many pairs of tries, a rate apart
+TYPICAL_SHAPE_SLOPE, TYPICAL_COLOUR_SLOPE = 0.55, 0.8
+SLOPE_TRUST = 1  # the typical slopes count as much as this many pairs of tries, a rate apart
 LEAST_SLOPE = 0.15
 
 TYPICAL_SHARE = 0.35  # of a key frame's bytes, that a predicted frame takes
 WARM_UP, WARM_UP_DECAY = 0.2, 0.8  # the first predicted frames take this share more, while the networks learn
 MEMORY = 0.85  # each frame counts this much less than the next, in what is expected of those to come
-CUT = 2.5  # a frame that takes this many times what was expected starts another scene
+# A frame starts another scene if it takes so many times what the last did and it was expected to, and nearly what a
+# key frame does.
+CUT_GROWTH, CUT_SHARE = 2.5, 0.75
 
 
 class Rates(NamedTuple):
@@ -46,7 +48,7 @@ class FrameSizes:
         self.are_empty[frame] = is_empty
         if frame < self._tried:
             self._fit_slopes(rates - self.rates[frame], self.bytes[frame], np.array(size))
-        elif frame and sum(size) > CUT * self.expected(rates)[frame].sum():
+        elif frame and self._is_cut(frame, rates, size):
             self._scene = frame
         self.rates[frame], self.bytes[frame], self._tried = rates, size, max(self._tried, frame + 1)
 
@@ -62,6 +64,10 @@ class FrameSizes:
         key = _recent_mean(scene[stand_alone])
         predicted = key * TYPICAL_SHARE if stand_alone.all() else _recent_mean(scene[~stand_alone])
         return np.concatenate([warm, np.where(self.keys[self._tried :, None], key, predicted)]) * self._warm_up
+
+    def _is_cut(self, frame: int, rates: Rates, size: Bytes) -> bool:
+        expected = self.expected(rates).sum(axis=1)
+        return sum(size) > max(CUT_GROWTH * expected[frame - 1 : frame + 1].max(), CUT_SHARE * expected[self._scene])
 
     def _fit_slopes(self, runs: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
         """Least squares, over all the pairs of tries so far."""
