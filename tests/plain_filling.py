@@ -29,11 +29,12 @@ def ranks_of(tensors, side, cell_keys):
     for axis, outside in zip(AXES, (-128, -512, -2048), strict=True):
         values = {site: 2 * value + sum(neighbours(site, axis, outside)) for site, value in values.items()}
 
-    def is_peak(site):
-        return any(before < values[site] >= after for before, after in (neighbours(site, a, -8192) for a in AXES))
+    def is_peak(site, axis):
+        value, (before, after) = values[site], neighbours(site, axis, -8192)
+        return before < value >= after and 2 * value > before + after + least_bend
 
-    peak_gain = int(tensors[f"fill{side}.settings"][0])
-    return {site: value + 64 * peak_gain * is_peak(site) for site, value in values.items()}
+    peak_gain, least_bend = map(int, tensors[f"fill{side}.settings"])
+    return {site: value + peak_gain * any(is_peak(site, axis) for axis in AXES) for site, value in values.items()}
 
 
 def voxels_of(tensors, width, origin, low, high, cuts, threshold, cell_keys, stray_keys):

@@ -126,6 +126,17 @@ def test_the_faces_of_a_box_are_kept():
         assert len(decoded) > 0.75 * len(xyz)
 
 
+@pytest.mark.parametrize("cell", range(2, 9))
+@pytest.mark.parametrize("heights", [(3,), (0, 21, 42, 63)], ids=["one", "shelves"])
+def test_floors_have_no_holes(cell, heights):
+    floor = np.indices((90, 90, 1)).reshape(3, -1).T
+    decoded, summary = round_trip(np.vstack([np.add(floor, [0, 0, z]) for z in heights]).astype(np.float32), cell=cell)
+    assert summary.info.visual.cell == cell
+    inner = decoded.xyz[((decoded.xyz[:, :2] >= 10) & (decoded.xyz[:, :2] < 80)).all(axis=1)]
+    for z in heights:
+        assert len(np.unique(inner[np.abs(inner[:, 2] - z) < 8, :2], axis=0)) >= 0.995 * 70**2
+
+
 def test_wires_and_specks_are_thinned_and_not_lost(ball):
     wire = np.arange(100, 300)[:, None] * [1, 0, 0] + [0, 40, 40]
     xyz = np.vstack([ball.xyz, wire, [[500, 3, 900]]]).astype(np.float32)

@@ -19,21 +19,40 @@ from pcacodec.training.trainer import KEPT_PER_CLOUD, Cloud, NetworkRecipe, Tens
 SIDES = range(2, MAX_CELL + 1)
 LARGEST_SMALL_SIDE = 3
 VOXELS_A_SURFACE = 150_000
-ROUGH_SHARE = 0.15
+ROUGH_SHARE, BOXES_SHARE = 0.15, 0.07
+BOXES, BOX_SIDES = 8, (24, 160)
 WAVES, WAVELENGTH_OCTAVES, MOST_STEEPNESS = 10, (4, 7.5), 0.06
 VOXELS_A_VIEW = 10_000  # times the square of the side
-PEAK_GAINS = {2: 26, 3: 18, 4: 16, 5: 18, 6: 21, 7: 23, 8: 25}  # by side, in 16ths of a nat
+# By side: the gain of a peak, and the least bend that makes one, in 1024ths of a nat.
+PEAKS = {2: (1664, 512), 3: (1152, 448), 4: (1024, 320), 5: (1152, 192), 6: (1344, 144), 7: (1472, 112), 8: (1600, 96)}
 
 
 def draw_surface(corpus: Corpus, rng: np.random.Generator) -> Cloud:
-    """A large piece of a mesh, mostly solid, and wrinkled as cloth is: the meshes are smoother than captures."""
+    """Mostly a large, solid piece of a mesh, wrinkled as cloth is: the meshes are smoother than captures."""
+    if rng.random() < BOXES_SHARE:
+        return _as_cloud(_boxes(rng))
     is_rough = rng.random() < ROUGH_SHARE
     xyz, _ = corpus.draw_samples(rng, VOXELS_A_SURFACE, "rough" if is_rough else "solid", photo=False)
     if corpus.meshes:  # a scan has its own wrinkles, and too few points to be voxelised again
         xyz = xyz + _wrinkles(rng, xyz.astype(np.float32))
         xyz = xyz if is_rough else xyz[in_shell(rng, xyz)]
+    return _as_cloud(xyz)
+
+
+def _as_cloud(xyz: np.ndarray) -> Cloud:
     keys, _ = voxelise(xyz, np.zeros((len(xyz), 1)))
     return keys, np.zeros((0, 3), np.uint8)
+
+
+def _boxes(rng: np.random.Generator) -> np.ndarray:
+    """Floors, walls and furniture, which lie along the axes as a turned mesh never does."""
+    faces = []
+    for _ in range(BOXES):
+        corner, sides = rng.integers(BOX_SIDES[1] * 3, size=3), rng.integers(*BOX_SIDES, size=3)
+        for axis in range(3):
+            face = np.indices(np.where(np.arange(3) == axis, 1, sides).tolist()).reshape(3, -1).T + corner
+            faces += [face, face + np.eye(3, dtype=int)[axis] * (sides[axis] - 1)][: rng.integers(3)]
+    return np.concatenate(faces)
 
 
 def _wrinkles(rng: np.random.Generator, xyz: np.ndarray) -> np.ndarray:
@@ -56,7 +75,7 @@ def _recipes(small: tuple[int, ...], large: tuple[int, ...], rounds: int) -> lis
             partial(RecordingScorer, side=side),
             partial(_run_scorer, side=side),
             sizes=(scorer.INPUTS, *widths, scorer.output_count(side)),
-            settings=(PEAK_GAINS[side],),
+            settings=PEAKS[side],
             learning=(0,) * (len(widths) + 3),  # it never learns while it fills
             rounds=rounds,
             batch=512,
@@ -76,7 +95,7 @@ def _run_scorer(network: RecordingScorer, _: Tensors, cloud: Cloud, rng: np.rand
     homes, within = np.divmod(voxels, side)
     truth = np.zeros((len(keys) + 1, side**3), np.uint8)  # the last row takes the voxels of all other blocks
     truth[rows_of(keys, to_keys(homes)), within @ [1, side, side**2]] = 1
-    network.record(blocks.patches, blocks.numbers[picks], truth)
+    network.record(blocks.bundles, blocks.numbers[picks], truth)
     return KEPT_PER_CLOUD
 
 
@@ -93,5 +112,5 @@ def _view(cloud: Cloud, rng: np.random.Generator, side: int) -> tuple[np.ndarray
 FILES = {
     "filling-fast": _recipes((64, 32), (96, 64), rounds=30),
     "filling-default": _recipes((128, 64), (192, 160), rounds=80),
-    "filling-best": _recipes((192, 128, 128), (256, 192, 192), rounds=70),
+    "filling-best": _recipes((192, 128, 128), (256, 192, 192), rounds=50),
 }

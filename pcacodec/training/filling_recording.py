@@ -19,10 +19,10 @@ class RecordingScorer(Scorer):
         self.recorder = make_recorder(self, self.truth, (self.voxels + 3) // 4 * 4)  # what follows it stays aligned
 
     def record(
-        self, patches: cython.ushort[:, :, ::1], blocks: cython.longlong[::1], truth: cython.uchar[:, ::1]
+        self, bundles: cython.ushort[:, :, ::1], blocks: cython.longlong[::1], truth: cython.uchar[:, ::1]
     ) -> None:
         for n in range(blocks.shape[0]):
-            self.list_window(cython.address(patches[0, 0, 0]), blocks[n])
+            self.list_window(cython.address(bundles[0, 0, 0]), blocks[n])
             memcpy(self.truth, cython.address(truth[n, 0]), self.voxels)
             self.recorder.record(self, 1)
 

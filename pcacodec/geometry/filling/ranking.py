@@ -17,6 +17,7 @@ LEAST_SCORE = -128  # also that of a block which is not filled
 HOPELESS = -80  # a block with no score above this is left out, which spares a third of the work
 SMOOTHING_GAIN = 4  # along each axis: a voxel counts twice, and its two neighbours once
 RANK_A_SCORE = SMOOTHING_GAIN**3
+MOST_SETTING = 2**13  # so that ranks stay within an int16
 RANKS = range(-(2**15), 2**15)
 RANK_SAMPLE = 2**18  # ranks, which is enough to place a threshold
 
@@ -26,9 +27,9 @@ class Ranking:
         """`side` is that of a block, in voxels."""
         first, second = np.array_split(blocks.numbers, 2)
         second_half = in_background(
-            partial(Scorer(tensors, side).score, blocks.patches, second, HOPELESS), spare_thread
+            partial(Scorer(tensors, side).score, blocks.bundles, second, HOPELESS), spare_thread
         )
-        numbers, halves = zip(Scorer(tensors, side).score(blocks.patches, first, HOPELESS), second_half(), strict=True)
+        numbers, halves = zip(Scorer(tensors, side).score(blocks.bundles, first, HOPELESS), second_half(), strict=True)
         self._blocks, self._side = blocks._replace(numbers=np.concatenate(numbers)), side
         count = len(self._blocks.numbers)
         self._neighbours = [[self._blocks.neighbours(axis, step) for step in (-1, 1)] for axis in range(3)]
@@ -37,8 +38,9 @@ class Ranking:
         ranks = self._smoothed(np.concatenate(halves, axis=1, dtype=np.int16).reshape(side, side, side, count))
         # Where the network is unsure how high the surface lies, all scores are low, and one threshold would leave a
         # hole. But a line through the surface has a peak somewhere, so peaks gain.
-        gain = int(np.clip(read_settings(tensors, network_name(side), 1)[0], 0, -LEAST_SCORE))
-        ranks += np.multiply(self._peaks(ranks), gain * RANK_A_SCORE, dtype=np.int16)
+        settings = read_settings(tensors, network_name(side), 2)[:2]
+        gain, least_bend = np.clip(settings, 0, MOST_SETTING).astype(int).tolist()
+        ranks += np.multiply(self._peaks(ranks, least_bend), gain, dtype=np.int16)
         self._ranks = ranks.reshape(side**3, count)
 
     def threshold_for(self, count: float) -> int:
@@ -68,16 +70,16 @@ class Ranking:
             scores, spare = spare, scores
         return scores
 
-    def _peaks(self, ranks: np.ndarray) -> np.ndarray:
-        """Whether, along any axis, a voxel is above the one before it and not below the one after it."""
+    def _peaks(self, ranks: np.ndarray, least_bend: int) -> np.ndarray:
+        """Whether, along any axis, the ranks rise to a voxel and no further. Mere ripples bend too little."""
         peaks = np.zeros(ranks.shape, bool)
         for axis in range(3):
             layers = _layers(ranks, axis)
             below, above = self._beyond(layers, axis, LEAST_SCORE * RANK_A_SCORE)
-            rises = layers[0] > below
+            rise = layers[0] - below
             for marks, layer, following in zip(_layers(peaks, axis), layers, [*layers[1:], above], strict=True):
-                rose, rises = rises, following > layer
-                marks |= rose > rises
+                rose, rise = rise, following - layer
+                marks |= (rose > np.maximum(rise + least_bend, 0)) & (rise <= 0)
         return peaks
 
     def _beyond(self, layers: np.ndarray, axis: int, absent: int) -> list[np.ndarray]:

@@ -36,11 +36,11 @@ class Scorer(Network):
             self.first.values[row] = ONE
 
     def score(
-        self, patches: cython.ushort[:, :, ::1], blocks: cython.longlong[::1], least: cython.int
+        self, bundles: cython.ushort[:, :, ::1], blocks: cython.longlong[::1], least: cython.int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The blocks that have a score above `least`, and their int8 scores, by voxel and block.
 
-        blocks.py says what patches are, and how blocks are numbered.
+        blocks.py says what bundles are, and how blocks are numbered.
         """
         all_kept, all_scores = np.empty(blocks.shape[0], np.int64), np.empty((self.voxels, blocks.shape[0]), np.int8)
         kept: cython.longlong[::1] = all_kept
@@ -49,7 +49,7 @@ class Scorer(Network):
         count: cython.Py_ssize_t = 0
         with cython.nogil:
             for n in range(blocks.shape[0]):
-                self.list_window(cython.address(patches[0, 0, 0]), blocks[n])
+                self.list_window(cython.address(bundles[0, 0, 0]), blocks[n])
                 self.forward()
                 highest: cython.short = outputs[0]
                 for voxel in range(voxels):
@@ -61,13 +61,13 @@ class Scorer(Network):
                     count += 1
         return all_kept[:count], all_scores[:, :count]
 
-    def list_window(self, patches: cython.p_const_ushort, block: cython.longlong) -> cython.void:
+    def list_window(self, bundles: cython.p_const_ushort, block: cython.longlong) -> cython.void:
         rows = cython.declare(cython.ushort[8])
-        lines = patches + ((block >> 9) * PATCH + (block >> 6 & 7)) * PATCH + (block >> 3 & 7)
+        lines = bundles + ((block >> 9) * BUNDLE + (block >> 6 & 7)) * BUNDLE + (block >> 3 & 7)
         active: cython.int = 0
         for z in range(WINDOW):
             for y in range(WINDOW):
-                cells = lines[PATCH * z + y] >> (block & 7) & (1 << WINDOW) - 1
+                cells = lines[BUNDLE * z + y] >> (block & 7) & (1 << WINDOW) - 1
                 first_row: cython.ushort = WINDOW * (y + WINDOW * z)
                 for k in range(8):  # as in the network's ReLU, a table spares a branch on each cell
                     rows[k] = first_row + SET_BITS[8 * cells + k]

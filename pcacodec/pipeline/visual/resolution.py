@@ -52,7 +52,7 @@ class Curve:
     def __init__(self, cloud: ChunkedCloud, seen: Survey, units: np.ndarray, may_merge: bool) -> None:
         """`units` is the length of each axis's unit."""
         self._units, self._columns = units, [seen.sample[name] for name in find_roles(cloud.dtype).position]
-        self._own = [_own_lattice(column) for column in self._columns]
+        self._own = _own_lattices(self._columns)
         spacing = measure_spacing(cloud, np.array(self._columns, np.float64), units, seen.scale)
         voxel = self._own_voxel()
         is_solid = 0 < spacing.distance <= SOLID_VOXELS * voxel
@@ -130,9 +130,17 @@ def _voxel_widths(contrast: float) -> np.ndarray:
     return np.array([lowest, *(min(max(round(width * factor), min(width, 2)), MAX_CELL) for width in widths)])
 
 
-def _own_lattice(column: np.ndarray) -> Decimal | Affine | None:
-    lattice = fit_lattice(column).lattice if len(column) else None
-    return None if isinstance(lattice, Floating) else lattice
+def _own_lattices(columns: list[np.ndarray]) -> list[Decimal | Affine | None]:
+    fitted = [fit_lattice(column).lattice if len(column) else None for column in columns]
+    lattices = [None if isinstance(lattice, Floating) else lattice for lattice in fitted]
+    wholes = {
+        axis: own for axis, own in enumerate(lattices) if isinstance(own, Decimal) and _is_whole(own, columns[axis])
+    }
+    shared = math.gcd(*(own.step for own in wholes.values()))
+    for axis, own in wholes.items():
+        if own.step > SPARSE_VOXELS * shared:  # by chance, as with two floors
+            lattices[axis] = Decimal(shared, own.phase % shared)
+    return lattices
 
 
 def _is_flat(column: np.ndarray) -> bool:

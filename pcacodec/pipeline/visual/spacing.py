@@ -16,8 +16,8 @@ ROUGH_SAMPLE = 512  # points
 # On a surface with a point for each square of the spacing, the NEAR nearest others lie within NEAR_RADIUS spacings.
 NEAR, NEAR_RADIUS = 12, 1.85
 WIDE = 40  # neighbours, whose spread tells a surface from a line or a heap
-PATCH_SPACINGS = 16  # the side of the cube around a probe, whose points are gathered
-XYZ, LUMA = slice(3), 3  # the columns of a patch
+CUBE_SPACINGS = 16  # the side of the cube around a probe, whose points are gathered
+XYZ, LUMA = slice(3), 3  # the columns of a cube
 MOST_GATHERED = 2**20
 HASH_BITS = 20
 HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)  # xxHash's primes
@@ -56,10 +56,10 @@ def measure_spacing(cloud: ChunkedCloud, sample: np.ndarray, units: np.ndarray, 
     side = float(np.max(high - low))
     if not 0 < rough < math.inf:
         return Spacing(0, False)
-    patches = _gather_patches(cloud, anchors, units, PATCH_SPACINGS * rough, scale)
-    # In the middle of a patch no neighbour is cut off.
-    probes = [_nearest_offsets(_middle(patch), patch) for patch in patches if len(patch) > WIDE]
-    if len(probes) < len(patches) / 2:
+    cubes = _gather_cubes(cloud, anchors, units, CUBE_SPACINGS * rough, scale)
+    # In the middle of a cube no neighbour is cut off.
+    probes = [_nearest_offsets(_middle(cube), cube) for cube in cubes if len(cube) > WIDE]
+    if len(probes) < len(cubes) / 2:
         return Spacing(rough, False, side=side)
     offsets = np.concatenate(probes)
     spacings, lumas = _spacings(offsets), offsets[:, 1:, LUMA]
@@ -74,7 +74,7 @@ def measure_spacing(cloud: ChunkedCloud, sample: np.ndarray, units: np.ndarray, 
     )
 
 
-def _gather_patches(
+def _gather_cubes(
     cloud: ChunkedCloud, anchors: np.ndarray, units: np.ndarray, side: float, scale: ColourScale
 ) -> list[np.ndarray]:
     """For each anchor, the points with distinct positions in its cube of a grid."""
@@ -95,29 +95,29 @@ def _gather_patches(
     if roles.colour:
         points[:, LUMA] = luma_of([records[name] for name in roles.colour], scale)
 
-    patches = []
+    cubes = []
     for anchor, start, end in zip(
         anchors, ranked.searchsorted(wanted), ranked.searchsorted(wanted, "right"), strict=True
     ):
-        patch = points[start:end]
-        patch = patch[np.abs(patch[:, XYZ] - anchor).sum(axis=1) <= 3 * side]  # a far cube may have the same hash
-        patches.append(patch[distinct_rows(patch[:, XYZ])])
-    return patches
+        cube = points[start:end]
+        cube = cube[np.abs(cube[:, XYZ] - anchor).sum(axis=1) <= 3 * side]  # a far cube may have the same hash
+        cubes.append(cube[distinct_rows(cube[:, XYZ])])
+    return cubes
 
 
 def _cube_hashes(xyz: list[np.ndarray], cubes_a_unit: np.ndarray) -> np.ndarray:
     hashes = np.zeros(len(xyz[0]), np.uint64)
     for values, scale, factor in zip(xyz, cubes_a_unit, HASH_FACTORS, strict=True):
-        cubes = values * scale
-        numbers = np.floor(cubes, out=cubes).astype(np.int64).view(np.uint64)
+        places = values * scale
+        numbers = np.floor(places, out=places).astype(np.int64).view(np.uint64)
         numbers *= factor
         hashes += numbers
     return np.right_shift(hashes, np.uint64(64 - HASH_BITS), out=hashes).view(np.int64)
 
 
-def _middle(patch: np.ndarray) -> np.ndarray:
-    offsets = patch[:, XYZ] - np.einsum("ij->j", patch[:, XYZ]) / len(patch)
-    return patch[None, np.argmin(np.einsum("ij,ij->i", offsets, offsets))]
+def _middle(cube: np.ndarray) -> np.ndarray:
+    offsets = cube[:, XYZ] - np.einsum("ij->j", cube[:, XYZ]) / len(cube)
+    return cube[None, np.argmin(np.einsum("ij,ij->i", offsets, offsets))]
 
 
 def _nearest_offsets(probes: np.ndarray, distinct: np.ndarray) -> np.ndarray:
