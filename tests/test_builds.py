@@ -22,7 +22,7 @@ HASH_STREAMS = """
 import sys; sys.path.append(".")  # for conftest: CI does not let Python look in the working folder
 import hashlib, pcacodec, conftest
 for cloud in conftest.voxel_cloud(20), conftest.scan_cloud():
-    for options in {"preset": "fast"}, {"preset": "default"}, {"preset": "best"}, {"lossless": True}:
+    for options in {"preset": "fast"}, {"preset": "default"}, {"preset": "best"}, {"lossless": True}, {"visual": True}:
         print(hashlib.sha256(pcacodec.encode(cloud, **options)).hexdigest())
 """
 
@@ -35,7 +35,7 @@ def python(build, *arguments):
 @pytest.fixture(scope="module")
 def plain_streams():
     hashes = python("plain", "-c", HASH_STREAMS).stdout.split()
-    assert len(set(hashes)) == 8
+    assert len(set(hashes)) == 10
     return hashes
 
 

@@ -209,6 +209,19 @@ def sorted_cloud():
     return PointCloud(np.sort(cloud.points, order=["z", "y", "x"]))
 
 
+def ball_with_specks():
+    cloud = voxel_cloud(11)
+    xyz = cloud.xyz
+    xyz[:3] += 40
+    return PointCloud.from_arrays(xyz, cloud.rgb // 4)
+
+
+def sheet_with_normals():
+    cloud, normals = scan_cloud(1200), np.random.default_rng(0).normal([0, 0, 1], 0.1, (1200, 3)).astype("f4")
+    columns = dict(zip(("nx", "ny", "nz"), normals.T, strict=True))
+    return PointCloud.from_arrays(cloud.xyz, cloud.rgb, intensity=cloud.points["intensity"], **columns)
+
+
 FRESH = {
     "voxels": (lambda: voxel_cloud(6), {}),
     "lossless": (lambda: voxel_cloud(6), {"lossless": True, "preset": "best"}),
@@ -221,6 +234,9 @@ FRESH = {
     "labels": (lambda: recoloured(lambda rgb: rgb // 128 * 200), {}),
     "grey on a lattice": (lambda: recoloured(lambda rgb: rgb[:, [0, 0, 0]] * np.uint16(257)), {}),
     "high dynamic range": (lambda: recoloured(lambda rgb: np.exp(rgb / np.float32(16))), {}),
+    "filled, with strays": (ball_with_specks, {"visual": True, "rate": 1.5, "tile_points": 900}),
+    "filled, with fine colour": (ball_with_specks, {"cell": 2}),
+    "thinned, with normals": (sheet_with_normals, {"visual": True, "drop": "intensity"}),
 }
 
 

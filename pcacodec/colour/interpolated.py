@@ -15,6 +15,7 @@ from pcacodec.colour.registry import ColourModel, PreviewingModel
 from pcacodec.colour.yuv import BT709
 from pcacodec.core.sorting import BITS_A_LEVEL, run_starts
 from pcacodec.motion.history import History
+from pcacodec.motion.sampling import run_means
 from pcacodec.stream.limits import HIGHEST_RATE
 from pcacodec.stream.wire import check
 
@@ -81,7 +82,7 @@ class _Tile:
         return self._cells.interpolate(decoded)
 
     def _towards_blur(self, colours: np.ndarray, share: float) -> np.ndarray:
-        moved = self._cells.interpolate(self._cells.cell_means(colours))
+        moved = self._cells.interpolate(run_means(colours, self._cells.cell_starts))
         moved -= colours
         moved *= np.float32(share)
         moved += colours
@@ -101,10 +102,9 @@ def _unpack(streams: list[bytes]) -> tuple[int, list[bytes]]:
 
 def _detail(keys: np.ndarray, rgb: np.ndarray) -> float:
     """The variance of luma within the cells, or infinity if the points are too sparse to interpolate."""
-    starts = run_starts(keys >> BITS_A_LEVEL)
-    if len(keys) < LEAST_POINTS_A_CELL * np.count_nonzero(starts):
+    starts = np.flatnonzero(run_starts(keys >> BITS_A_LEVEL))
+    if len(keys) < LEAST_POINTS_A_CELL * len(starts):
         return np.inf
-    cells = np.cumsum(starts) - 1
-    luma = rgb @ np.array(BT709[0], np.float32)
-    means = np.bincount(cells, luma) / np.bincount(cells)
-    return float(np.mean(np.square(luma - means[cells])))
+    weights = np.array(BT709[0], np.float32)
+    means = np.repeat(run_means(rgb, starts) @ weights, np.diff(starts, append=len(keys)))
+    return float(np.mean(np.square(rgb @ weights - means)))

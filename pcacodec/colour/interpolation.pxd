@@ -13,7 +13,7 @@ cdef struct Weighted:
 
 @cython.final
 cdef class Interpolation:
-    cdef readonly object cell_keys
+    cdef readonly object cell_keys, cell_starts
     cdef const long long[::1] keys
     cdef const long long[::1] starts  # each cell's first point
     cdef int[:, ::1] bricks  # the cell at each place of each brick. Cell 0 and brick 0 stand for absent ones.

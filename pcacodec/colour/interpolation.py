@@ -31,6 +31,7 @@ class Interpolation:
         """`keys` are the points', and rise."""
         starts = np.flatnonzero(run_starts(keys >> BITS_A_LEVEL))
         self.keys, self.starts, self.cell_keys = keys, np.append(starts, len(keys)), keys[starts] >> BITS_A_LEVEL
+        self.cell_starts = starts
         starts_brick = run_starts(self.cell_keys // BRICK_CELLS)
         brick_keys, brick_of_cell = self.cell_keys[starts_brick] // BRICK_CELLS, np.cumsum(starts_brick)
         bricks = np.zeros((len(brick_keys) + 1, BRICK_CELLS), np.int32)
@@ -55,20 +56,6 @@ class Interpolation:
                     mixed = mix(weighted, around, self.keys[point] & 7)
                     for c in range(3):
                         colours[point, c] = mixed.values[c] / mixed.values[3]
-        return result
-
-    def cell_means(self, colours: cython.float[:, ::1]) -> np.ndarray:
-        """The mean of each cell's points, summed in their order."""
-        result = np.zeros((self.brick_of_cell.shape[0], 3), np.float32)
-        means: cython.float[:, ::1] = result
-        with cython.nogil:
-            for cell in range(means.shape[0]):
-                count: cython.float = self.starts[cell + 1] - self.starts[cell]
-                for point in range(self.starts[cell], self.starts[cell + 1]):
-                    for c in range(3):
-                        means[cell, c] += colours[point, c]
-                for c in range(3):
-                    means[cell, c] /= count
         return result
 
     def correction(self, cell_colours: np.ndarray, colours: cython.float[:, ::1]) -> np.ndarray:

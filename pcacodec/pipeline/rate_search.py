@@ -34,10 +34,14 @@ class Goal(NamedTuple):
     is_floor: bool  # `low` must be reached, as opposed to `high` not passed
     typical: tuple[float, ...]
     words: Callable[[float], str]
+    advice: str = ""  # for when it is out of reach
 
     @classmethod
     def psnr(cls, decibels: float) -> "Goal":
-        return cls(decibels, decibels + PSNR_WINDOW, True, TYPICAL_PSNR, lambda value: f"a Y-PSNR of {value:.2f} dB")
+        def words(value: float) -> str:
+            return f"a Y-PSNR of {value:.2f} dB"
+
+        return cls(decibels, decibels + PSNR_WINDOW, True, TYPICAL_PSNR, words, "use `lossless`")
 
     @classmethod
     def bpp(cls, bits: float) -> "Goal":
@@ -135,7 +139,7 @@ def _root(xs: np.ndarray, ys: np.ndarray, noise: float) -> float:
 
 def _out_of_reach(goal: Goal, nearest: float) -> OutOfReachError:
     wanted = goal.words(goal.low if goal.is_floor else goal.high)
-    advice = ": use `lossless`" if goal.is_floor else ""
+    advice = f": {goal.advice}" if goal.advice else ""
     return OutOfReachError(f"{wanted} is out of reach, and the nearest is {goal.words(nearest)}{advice}", nearest)
 
 

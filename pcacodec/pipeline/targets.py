@@ -51,7 +51,10 @@ class _Finder:
         def measure(written: _Written) -> float:
             return (written.summary.psnr_y or 0) if psnr else self._log_bpp(written.summary.info.bytes.colour)
 
-        return self._search(Goal.psnr(psnr) if psnr else Goal.bpp(bpp or 0), self._encoder.quality_at, measure)
+        goal = Goal.psnr(psnr) if psnr else Goal.bpp(bpp or 0)
+        if psnr and self._options.cell:
+            goal = goal._replace(advice="use a smaller `cell`, or none")
+        return self._search(goal, self._encoder.quality_at, measure)
 
     def by_size(self, size: int) -> tuple[_Written, list[str]]:
         """A visual stream follows its curve first. Colour then takes the bytes that are left."""

@@ -16,7 +16,7 @@ from pcacodec.stream.limits import CELL_STEPS, HIGHEST_RATE, LOWEST_RATE, MAX_CE
 
 # The best curves that were found, by rate. Only a search for a target goes below 1 or above 7.
 RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)
-VOXEL_WIDTHS = (48, 9, 7, 5.5, 4.5, 3.6, 3, 2.3, 1, 1)  # of the cells on a solid surface of voxels, in voxels
+VOXEL_WIDTHS = (48, 9, 7.5, 6.1, 4.5, 3.6, 3, 2.3, 1, 1)  # of the cells on a solid surface of voxels, in voxels
 VOXEL_COLOUR_RATES = (-1, 2.3, 2.95, 3.55, 4.15, 4.7, 5.25, 5.8, 7, HIGHEST_RATE)
 SCAN_WIDTHS = (32, 4, 2.5, 1.5, 0.75, 0.35, 0.168, 0.1, 0.03, 0.001)  # of the cells of any other cloud, in spacings
 SCAN_COLOUR_RATES = (-1, 3.3, 3.8, 4.3, 4.7, 5.1, 5.55, 6.2, 8, HIGHEST_RATE)
