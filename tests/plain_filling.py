@@ -79,4 +79,4 @@ def smoothed(keys, levels):
     cells = [
         [level for _, level in points] for _, points in groupby(zip(keys, levels, strict=True), lambda p: p[0] >> 3)
     ]
-    return (interpolated(keys, [sum(cell) / single(len(cell)) for cell in cells]) - levels) * single(0.3125) + levels
+    return (interpolated(keys, [sum(cell) / single(len(cell)) for cell in cells]) - levels) * single(0.34375) + levels

@@ -21,15 +21,15 @@ from pcacodec.stream.wire import check
 
 PLAIN, COARSE, SMOOTHED = range(3)  # the first byte of the first stream
 RATE_GAIN = 0.625  # of the cells: each stands for several points, so its errors count more
-SMOOTHING = 0.3125  # the share of the way to the blurred colours
+SMOOTHING = 0.34375  # the share of the way to the blurred colours
 
 # The encoder's choices. The detail is the variance of luma within the cells, in squared quantiser steps.
 LEAST_POINTS_A_CELL = 2.5
 COARSE_UP_TO, SMOOTHED_UP_TO = 0.006, 0.4  # in detail. Smoothing cannot be quite undone, which shows at fine steps.
 RELUCTANCE = 3  # by this factor, a frame keeps to the choice of the one before: a change spoils the prediction
 # To undo all the blur would cost more than it gives.
-COARSE_SHARPENING = 1.9  # times one step of the cells' fit
-SHARPENING = 0.39  # times the way from the blurred colours
+COARSE_SHARPENING = 1.8  # times one step of the cells' fit
+SHARPENING = 0.45  # times the way from the blurred colours
 
 
 class Interpolated:
@@ -73,7 +73,7 @@ class _Tile:
     def to_code(self, rgb: np.ndarray) -> np.ndarray:
         if self._way != COARSE:
             return rgb if self._way == PLAIN else self._towards_blur(rgb, -SHARPENING)
-        colours = self._cells.correction(np.zeros((len(self.keys), 3)), rgb)
+        colours = run_means(rgb, self._cells.cell_starts)
         return colours + COARSE_SHARPENING * self._cells.correction(colours, rgb)
 
     def finish(self, decoded: np.ndarray) -> np.ndarray:

@@ -63,9 +63,8 @@ class _Finder:
             found = self._with_colour_up_to(found, size)
         if _is_near(found, size):
             return found, []
-        return found, [
-            f"the stream takes only {len(found.stream):,} bytes: a higher quality would take too many, or none more"
-        ]
+        note = f"the stream takes only {len(found.stream):,} bytes: no better one was found within `size`"
+        return found, [note]
 
     def _along_curve(self, size: int) -> _Written:
         goal = self._goal(BPP_WINDOW * size, size)

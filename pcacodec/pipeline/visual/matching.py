@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.core.morton import to_keys
+from pcacodec.core.morton import to_cells, to_keys
 from pcacodec.core.nearest import Nearest, Pairs
 from pcacodec.core.sorting import sort_keys
 from pcacodec.pipeline.distortion import BothWays, Errors
@@ -22,6 +22,10 @@ class Places(NamedTuple):
 
     xyz: np.ndarray  # (n, 3)
     keys: np.ndarray  # of the nearest whole numbers
+
+    @classmethod
+    def of_voxels(cls, keys: np.ndarray) -> "Places":
+        return cls(to_cells(keys).astype(np.float64), keys)
 
     @classmethod
     def sort(cls, xyz: np.ndarray, keys: np.ndarray | None = None) -> tuple["Places", np.ndarray]:

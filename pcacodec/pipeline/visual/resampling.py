@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcacodec.cloud import join_records, take_records
-from pcacodec.core.morton import to_cells, to_keys
+from pcacodec.core.morton import to_keys
 from pcacodec.core.sorting import run_starts, sort_keys
 from pcacodec.geometry.grid import Axis, Grid
 from pcacodec.geometry.placing import Placed, aligned_origins
@@ -19,16 +19,8 @@ from pcacodec.pipeline.visual.resolution import Resolution
 from pcacodec.stream.header import Coding, ColourMethod
 from pcacodec.stream.limits import MAX_FILLED_ORIGIN, tile_limit
 
-MOST_EXTENT = (
-    2**19
-)  # steps. With its origin aligned, and on a lattice up to twice as fine, a tile still fits a Morton key.
-
-
-class Resampled(NamedTuple):
-    points: np.ndarray
-    moves: BothWays
-    placed: Placed | None = None  # if the points are filled
-    comparison: "Comparison | None" = None  # None if each point stands for the source's in its row
+# In steps. With its origin aligned, and on a lattice up to twice as fine, a tile this wide still fits a Morton key.
+MOST_EXTENT = 2**19
 
 
 class Comparison(NamedTuple):
@@ -36,13 +28,26 @@ class Comparison(NamedTuple):
 
     matching: Matching
     source_luma: np.ndarray
-    order: np.ndarray | slice  # where each of the new points stands in the matching
+    order: np.ndarray  # where each of the new points stands in the matching
 
     def luma_errors(self, luma: np.ndarray, rows: np.ndarray) -> BothWays:
         """`luma` is that of these rows of the new points."""
         matched = np.empty_like(luma)
-        matched[rows if isinstance(self.order, slice) else self.order[rows]] = luma
+        matched[self.order[rows]] = luma
         return self.matching.errors(self.source_luma, matched)
+
+
+class Resampled(NamedTuple):
+    points: np.ndarray
+    moves: BothWays
+    placed: Placed | None = None  # if the points are filled
+    comparison: Comparison | None = None  # None if each point stands for the source's in its row
+
+
+class _NewPositions(NamedTuple):
+    xyz: list[np.ndarray]
+    places: Places
+    order: np.ndarray  # where each position stands among the places
 
 
 class Resampling(NamedTuple):
@@ -51,50 +56,44 @@ class Resampling(NamedTuple):
     beyond: Bin  # the points of other tiles that lie near this one. With them, the filling goes on across the border.
 
     def resample(self, points: np.ndarray, coding: Coding, runtime: Runtime) -> Resampled:
-        return _resample(points, self, coding, runtime)
+        resolution, units, beyond = self
+        names = coding.roles.position
+        rounding = Rounding(names, resolution.lattices, units)
+        source = join_records([points, beyond.load().points], points.dtype) if len(beyond) else points
+        xyz = [np.ascontiguousarray(source[name]) for name in names]
+        grid = _grid_for(xyz, resolution, units)
+        if grid is None:  # such as a tile of far outliers
+            return Resampled(rounding.apply(points), rounding.moves)
+        if resolution.cell_width:
+            scales = [1 / lattice.spacing for lattice in resolution.lattices]
+            places, rows = Places.sort(_in_steps(xyz, grid, scales), _keys_of(xyz, grid))
+        else:  # the lattices may differ in their steps, but nearness must not
+            scales = [unit / resolution.step for unit in units]
+            places, rows = Places.sort(_in_steps(xyz, grid, scales))
+        own = np.flatnonzero(rows < len(points)) if len(beyond) else slice(None)
+
+        placed = _fill(grid, places.keys, own, coding, runtime) if resolution.cell_width else None
+        if placed is None:
+            new = _thin(rounding.apply(points), names, grid, scales)
+        else:
+            new = _NewPositions(placed.xyz, Places.of_voxels(placed.order.keys), placed.order.rows)
+        matching = Matching(places, own, new.places, runtime.spare_thread)
+        new_points, comparison = _carry_over(take_records(source, rows), new, matching, coding)
+        return Resampled(new_points, matching.moves(resolution.step), placed, comparison)
 
 
-def _resample(points: np.ndarray, resampling: Resampling, coding: Coding, runtime: Runtime) -> Resampled:
-    resolution, units, beyond = resampling
-    roles, rounding = coding.roles, Rounding(coding.roles.position, resolution.lattices, units)
-    source = join_records([points, beyond.load().points], points.dtype) if len(beyond) else points
-    xyz = [np.ascontiguousarray(source[name]) for name in roles.position]
-    grid = _grid_for(xyz, resolution, units)
-    if grid is None:  # such as a tile of far outliers
-        return Resampled(rounding.apply(points), rounding.moves)
-    if resolution.cell_width:
-        scales = [1 / lattice.spacing for lattice in resolution.lattices]
-        places, rows = Places.sort(_in_steps(xyz, grid, scales), _keys_of(xyz, grid))
-    else:  # the lattices may differ in their steps, but nearness must not
-        scales = [unit / resolution.step for unit in units]
-        places, rows = Places.sort(_in_steps(xyz, grid, scales))
-    own = np.flatnonzero(rows < len(points)) if len(beyond) else slice(None)
-    source = take_records(source, rows)
-
-    placed = _fill(grid, places.keys, own, coding, runtime) if resolution.cell_width else None
-    order: np.ndarray | slice
-    if placed is not None:
-        new_xyz, new, order = (
-            placed.xyz,
-            Places(to_cells(placed.order.keys).astype(float), placed.order.keys),
-            slice(None),
-        )
-    else:
-        new_xyz = _thin(rounding.apply(points), roles.position, grid)
-        new, new_rows = Places.sort(_in_steps(new_xyz, grid, scales))
-        order = np.empty_like(new_rows)
-        order[new_rows] = np.arange(len(new_rows))
-
-    matching = Matching(places, own, new, runtime.spare_thread)
-    new_points = take_records(source, matching.nearest_rows[order])
-    for name, values in zip(roles.position, new_xyz, strict=True):
-        new_points[name] = values
-    channels = [source[name] for name in roles.colour]
+def _carry_over(
+    source: np.ndarray, new: _NewPositions, matching: Matching, coding: Coding
+) -> tuple[np.ndarray, Comparison | None]:
+    """The new points' records, from the source's in the order of the matching."""
+    roles, points = coding.roles, take_records(source, matching.nearest_rows[new.order])
+    for name, values in zip(roles.position, new.xyz, strict=True):
+        points[name] = values
+    channels = [np.ascontiguousarray(source[name]) for name in roles.colour]
     if coding.colour_method == ColourMethod.LOSSY:  # a blend of labels is no label
         for name, channel in zip(roles.colour, channels, strict=True):
-            new_points[name] = matching.blend(channel, coding.scale)[order]
-    comparison = Comparison(matching, luma_of(channels, coding.scale), order) if channels else None
-    return Resampled(new_points, matching.moves(resolution.step), placed, comparison)
+            points[name] = matching.blend(channel, coding.scale)[new.order]
+    return points, Comparison(matching, luma_of(channels, coding.scale), new.order) if channels else None
 
 
 def _grid_for(xyz: list[np.ndarray], resolution: Resolution, units: Sequence[float]) -> Grid | None:
@@ -129,9 +128,13 @@ def _fill(grid: Grid, keys: np.ndarray, own: np.ndarray | slice, coding: Coding,
     return placed if placed and len(placed.order.keys) <= tile_limit(coding.dtype.itemsize) else None
 
 
-def _thin(rounded: np.ndarray, names: Sequence[str], grid: Grid) -> list[np.ndarray]:
+def _thin(rounded: np.ndarray, names: Sequence[str], grid: Grid, scales: Sequence[float]) -> _NewPositions:
     """Each distinct position once. They stay in the input's order, in which a scanner's other properties cost least."""
     xyz = [np.ascontiguousarray(rounded[name]) for name in names]
     keys, rows = sort_keys(_keys_of(xyz, grid))
     firsts = np.sort(rows[run_starts(keys)])
-    return [values[firsts] for values in xyz]
+    xyz = [values[firsts] for values in xyz]
+    places, rows = Places.sort(_in_steps(xyz, grid, scales))
+    order = np.empty_like(rows)
+    order[rows] = np.arange(len(rows))
+    return _NewPositions(xyz, places, order)

@@ -1,23 +1,22 @@
 """What a visual rate means for a cloud: how coarse its positions become, and the rate of its colour."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, find_roles
-from pcacodec.columns.fitting import fit_lattice, multiples_of
-from pcacodec.columns.lattice import Affine, Decimal, Floating
+from pcacodec.columns.lattice import Affine, Decimal
 from pcacodec.normals import find_normals
 from pcacodec.pipeline.survey import Survey
+from pcacodec.pipeline.visual.own_grid import OwnGrid, is_flat
 from pcacodec.pipeline.visual.spacing import Spacing, measure_spacing
 from pcacodec.stream.limits import CELL_STEPS, HIGHEST_RATE, LOWEST_RATE, MAX_CELL
 
 # The best curves that were found, by rate. Only a search for a target goes below 1 or above 7.
 RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)
 VOXEL_WIDTHS = (48, 9, 7.5, 6.1, 4.5, 3.6, 3, 2.3, 1, 1)  # of the cells on a solid surface of voxels, in voxels
-VOXEL_COLOUR_RATES = (-1, 2.3, 2.95, 3.55, 4.15, 4.7, 5.25, 5.8, 7, HIGHEST_RATE)
+VOXEL_COLOUR_RATES = (-1, 2.15, 2.8, 3.4, 3.95, 4.45, 4.95, 5.45, 7, HIGHEST_RATE)
 SCAN_WIDTHS = (32, 4, 2.5, 1.5, 0.75, 0.35, 0.168, 0.1, 0.03, 0.001)  # of the cells of any other cloud, in spacings
 SCAN_COLOUR_RATES = (-1, 3.3, 3.8, 4.3, 4.7, 5.1, 5.55, 6.2, 8, HIGHEST_RATE)
 # A point that moves takes its colour along, so a busy pattern needs smaller cells. VOXEL_WIDTHS are for this contrast.
@@ -28,16 +27,13 @@ SPARSE_VOXELS = 4  # the most that still makes a cloud's own grid the one that `
 LEAST_FILLED_SCAN = 1.5  # spacings. Smaller cells would only follow how the scanner sampled the surface.
 LEAST_SPACINGS = 48  # along a cloud's longest side, so that a few points far apart do not become one
 MARGIN_CELLS = 2  # beyond its border, that a tile codes too
-MOST_TIMES = 2**32  # that a step is of the cloud's own
 NO_STEP = 1e-30  # where no spacing was found. It moves no point.
 STEP_DIGITS = 3  # so that positions come back as short decimals
-
-Lattices = tuple[Decimal | Affine, ...]
 
 
 class Resolution(NamedTuple):
     step: float  # between the new points, in the unit that all axes share
-    lattices: Lattices  # on which they lie
+    lattices: tuple[Decimal | Affine, ...]  # on which they lie
     cell_width: int  # in 1 / CELL_STEPS of a step, or 0 if the points are only rounded
 
     @property
@@ -51,19 +47,17 @@ class Curve:
 
     def __init__(self, cloud: ChunkedCloud, seen: Survey, units: np.ndarray, may_merge: bool) -> None:
         """`units` is the length of each axis's unit."""
-        self._units, self._columns = units, [seen.sample[name] for name in find_roles(cloud.dtype).position]
-        self._own = _own_lattices(self._columns)
-        spacing = measure_spacing(cloud, np.array(self._columns, np.float64), units, seen.scale)
-        voxel = self._own_voxel()
-        is_solid = 0 < spacing.distance <= SOLID_VOXELS * voxel
+        columns = [seen.sample[name] for name in find_roles(cloud.dtype).position]
+        spacing = measure_spacing(cloud, np.array(columns, np.float64), units, seen.scale)
+        self._own = own = OwnGrid(columns, units, spacing.distance)
+        is_solid = 0 < spacing.distance <= SOLID_VOXELS * own.voxel
         may_fill = may_merge and spacing.is_surface and cloud.source.format != "las"
         self._has_voxels = is_solid and may_fill
-        self._fills = self._has_voxels or (may_fill and not self._is_sparse(spacing, seen.sample, cloud.dtype))
-        self._spacing = (
-            voxel if self._has_voxels else min(voxel if is_solid else spacing.distance, spacing.side / LEAST_SPACINGS)
-        )
-        self._cell_unit = voxel if 0 < spacing.distance <= SPARSE_VOXELS * voxel else self._spacing
-        self._own_up_to = SPARSE_VOXELS * spacing.distance
+        self._fills = self._has_voxels or (may_fill and not _is_sparse(spacing, own, seen.sample, cloud.dtype))
+        self._spacing = own.voxel if is_solid else spacing.distance
+        if not self._has_voxels:
+            self._spacing = min(self._spacing, spacing.side / LEAST_SPACINGS)
+        self._cell_unit = own.voxel if 0 < spacing.distance <= SPARSE_VOXELS * own.voxel else self._spacing
         self._widths = _voxel_widths(spacing.contrast) if self._has_voxels else np.array(SCAN_WIDTHS)
 
     def colour_rate(self, rate: float) -> float:
@@ -78,49 +72,21 @@ class Curve:
             return self._at_step(self._spacing * voxels_a_step, cell_width)
         return self._at_step(width * (self._cell_unit if cell else self._spacing), 0)
 
-    def _is_sparse(self, spacing: Spacing, sample: np.ndarray, dtype: np.dtype) -> bool:
-        """Whether a scan's points are single measurements, between which there may be anything.
-
-        So are those of a survey, of voxels that leave gaps and of a tiny cloud. Where points have further values, such
-        as lidar's intensity, invented ones would also pay for those again.
-        """
-        is_tiny = spacing.side < LEAST_SPACINGS * spacing.distance
-        further = [sample[name] for name in find_roles(dtype).others if name not in find_normals(dtype)]
-        has_gaps = any(map(_is_whole, self._own, self._columns))
-        return spacing.is_ground or has_gaps or is_tiny or not all(map(_is_flat, further))
-
-    def _own_voxel(self) -> float:
-        """The step of the cloud's own grid, or 0 if it has none that is alike along all axes."""
-        steps = [
-            0 if lattice is None else lattice.spacing * unit
-            for lattice, unit, column in zip(self._own, self._units, self._columns, strict=True)
-            if not _is_flat(column)
-        ]
-        return min(steps) if steps and math.isclose(min(steps), max(steps), rel_tol=1e-4) else 0
-
     def _at_step(self, step: float, cell_width: int) -> Resolution:
         step = step if self._has_voxels else float(f"{step:.{STEP_DIGITS}g}") or NO_STEP
-        return Resolution(step, tuple(self._lattice(axis, step, bool(cell_width)) for axis in range(3)), cell_width)
+        lattices = tuple(self._own.lattice(axis, step, self._has_voxels, bool(cell_width)) for axis in range(3))
+        return Resolution(step, lattices, cell_width)
 
-    def _lattice(self, axis: int, step: float, fills: bool) -> Decimal | Affine:
-        """One of about this step. Voxels and whole numbers stay such, and no axis gets a finer step than its own."""
-        own, column, unit = self._own[axis], self._columns[axis], float(self._units[axis])
-        # A lattice far coarser than the spacing is chance, such as that of two floors.
-        if own and own.spacing * unit <= self._own_up_to and not _is_flat(column):
-            times = step / unit / own.spacing
-            if self._has_voxels or _is_whole(own, column) or (times <= 1 and not fills):
-                times = max(round(min(times, MOST_TIMES)), 1)
-                return (
-                    replace(own, step=own.step * times)
-                    if isinstance(own, Decimal)
-                    else replace(own, spacing=own.spacing * times)
-                )
-        lattice = multiples_of(step / unit, column.dtype)
-        if not len(column) or not _is_flat(column) or not column[0]:
-            return lattice
-        if isinstance(lattice, Decimal) and column.dtype.kind != "f":  # a plane stays where it is
-            return replace(lattice, phase=int(column[0]) % lattice.step)
-        return Affine(lattice.spacing, float(column[0]))
+
+def _is_sparse(spacing: Spacing, own: OwnGrid, sample: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether a scan's points are single measurements, between which there may be anything.
+
+    So are those of a survey, of voxels that leave gaps and of a tiny cloud. Where points have further values, such as
+    lidar's intensity, invented ones would also pay for those again.
+    """
+    is_tiny = spacing.side < LEAST_SPACINGS * spacing.distance
+    further = [sample[name] for name in find_roles(dtype).others if name not in find_normals(dtype)]
+    return spacing.is_ground or own.has_whole_numbers or is_tiny or not all(map(is_flat, further))
 
 
 def _voxel_widths(contrast: float) -> np.ndarray:
@@ -128,24 +94,3 @@ def _voxel_widths(contrast: float) -> np.ndarray:
     factor = np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *WIDTH_FACTORS) if contrast else 1
     lowest, *widths = VOXEL_WIDTHS
     return np.array([lowest, *(min(max(round(width * factor), min(width, 2)), MAX_CELL) for width in widths)])
-
-
-def _own_lattices(columns: list[np.ndarray]) -> list[Decimal | Affine | None]:
-    fitted = [fit_lattice(column).lattice if len(column) else None for column in columns]
-    lattices = [None if isinstance(lattice, Floating) else lattice for lattice in fitted]
-    wholes = {
-        axis: own for axis, own in enumerate(lattices) if isinstance(own, Decimal) and _is_whole(own, columns[axis])
-    }
-    shared = math.gcd(*(own.step for own in wholes.values()))
-    for axis, own in wholes.items():
-        if own.step > SPARSE_VOXELS * shared:  # by chance, as with two floors
-            lattices[axis] = Decimal(shared, own.phase % shared)
-    return lattices
-
-
-def _is_flat(column: np.ndarray) -> bool:
-    return not len(column) or column.min() == column.max()
-
-
-def _is_whole(own: Decimal | Affine | None, column: np.ndarray) -> bool:
-    return isinstance(own, Decimal) and not own.digits and not _is_flat(column)
