@@ -52,8 +52,10 @@ class Ranking:
 
     def voxels_above(self, threshold: int) -> list[np.ndarray]:
         """The x, y and z of the voxels whose rank is above the threshold. Block b starts at voxel b * side."""
-        blocks = [np.flatnonzero(ranks > threshold) for ranks in self._ranks]
-        counts, rows = list(map(len, blocks)), np.concatenate(blocks)
+        rows = np.flatnonzero(self._ranks > threshold)
+        voxel_starts = np.arange(len(self._ranks)) * self._ranks.shape[1]
+        counts = np.diff(np.searchsorted(rows, voxel_starts), append=len(rows))
+        rows -= np.repeat(voxel_starts, counts)
         within = np.indices((self._side,) * 3, np.int32).reshape(3, -1)[::-1]
         starts = self._blocks.corners() * self._side
         return [starts[axis].take(rows) + np.repeat(within[axis], counts) for axis in range(3)]
