@@ -32,14 +32,14 @@ CELL_WIDTHS = (2, 4)
 def inter_recipe(still: NetworkRecipe, file: str) -> NetworkRecipe:
     """Turns a recipe for still frames into one that starts from their weights, in `file`, and sees a reference."""
     if still.name == "occupancy":
-        run, more_inputs = partial(_run_occupancy), occupancy_reference.INPUTS
-    else:
-        run, more_inputs = (
-            partial(_run_lossy if still.name == "split" else _run_lossless, file),
-            colour_reference.INPUTS,
-        )
+        return _widened(replace(still, run=_run_occupancy), file, occupancy_reference.INPUTS)
+    run = partial(_run_lossy if still.name == "split" else _run_lossless, file)
+    return _widened(replace(still, run=run), file, colour_reference.INPUTS)
+
+
+def _widened(still: NetworkRecipe, file: str, more_inputs: int) -> NetworkRecipe:
     sizes = (still.sizes[0] + more_inputs, *still.sizes[1:])
-    return replace(still, run=run, sizes=sizes, rate=still.rate / 2, start=file)
+    return replace(still, sizes=sizes, rate=still.rate / 2, start=file)
 
 
 class _Unlearnt(InterWeights):
