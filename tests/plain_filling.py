@@ -12,7 +12,7 @@ def moved(at, offset, times=1):
     return tuple(int(a + times * b) for a, b in zip(at, offset, strict=True))
 
 
-def ranks_of(tensors, side, cell_keys):
+def ranks_of(tensors, side, cell_keys, lean):
     cells, network = {tuple(coordinates(key)) for key in cell_keys}, PlainNetwork(tensors, f"fill{side}")
     values = {}
     for block in {moved(cell, corner, -1) for cell in cells for corner in product(range(2), repeat=3)}:
@@ -26,8 +26,12 @@ def ranks_of(tensors, side, cell_keys):
     def neighbours(site, axis, outside):
         return [values.get(moved(site, axis, step), outside) for step in (-1, 1)]
 
-    for axis, outside in zip(AXES, (-128, -512, -2048), strict=True):
-        values = {site: 2 * value + sum(neighbours(site, axis, outside)) for site, value in values.items()}
+    def smooth(site, a, outside):
+        before, after = neighbours(site, AXES[a], outside)
+        return 2 * values[site] + before + after + ((after - before) * lean(a, site[a]) >> 3)
+
+    for a, outside in enumerate((-128, -512, -2048)):
+        values = {site: smooth(site, a, outside) for site in values}
 
     def is_peak(site, axis):
         value, (before, after) = values[site], neighbours(site, axis, -8192)
@@ -40,19 +44,19 @@ def ranks_of(tensors, side, cell_keys):
 def voxels_of(tensors, width, origin, low, high, cuts, threshold, cell_keys, stray_keys):
     """The tile's points, as a sorted list of (x, y, z) from the origin."""
     side = -(-width // 64)
-    layers = [
-        {(64 * origin[a] % width + 64 * v + 32) * side // width: v for v in range(low[a], high[a] + 1)}
-        for a in range(3)
-    ]
+
+    def centre(a, layer):
+        return (2 * layer + 1) * width - 2 * side * (64 * origin[a] % width)
+
+    def lean(a, layer):
+        return min(max((8 * (64 * side - centre(a, layer) % (128 * side)) + width // 2) // width, -8), 8)
 
     def voxel_of(a, layer):
-        if layer < min(layers[a]) and not cuts >> a & 1:
-            return low[a]
-        if layer > max(layers[a]) and not cuts >> 3 + a & 1:
-            return high[a]
-        return layers[a].get(layer)
+        voxel = centre(a, layer) // (128 * side)
+        is_cut_off = (voxel < low[a] and cuts >> a & 1) or (voxel > high[a] and cuts >> 3 + a & 1)
+        return None if is_cut_off else min(max(voxel, low[a]), high[a])
 
-    sites = [site for site, rank in ranks_of(tensors, side, cell_keys).items() if rank > threshold]
+    sites = [site for site, rank in ranks_of(tensors, side, cell_keys, lean).items() if rank > threshold]
     filled = {tuple(map(voxel_of, range(3), site)) for site in sites}
     h = 1 if side <= 4 else 2
     strays = {tuple(np.clip((2 * np.array(coordinates(key)) + 1) * h, low, high).tolist()) for key in stray_keys}

@@ -48,7 +48,7 @@ def test_the_page_gives_the_same_points(options):
     assert sorted(pcacodec.decode(stream).xyz.tolist()) == sorted(expected.tolist())
 
 
-@pytest.mark.parametrize(("way", "rate"), [(COARSE, 1), (SMOOTHED, 6)])
+@pytest.mark.parametrize(("way", "rate"), [(COARSE, 1), (SMOOTHED, 7)])
 def test_the_page_gives_the_same_colours(way, rate):
     cloud = voxel_cloud(14)
     stream = pcacodec.encode(PointCloud.from_arrays(cloud.xyz, cloud.rgb // 4), visual=True, rate=rate)

@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 from multiprocessing import get_context
 
 import numpy as np
@@ -301,3 +302,9 @@ def test_a_visual_psnr_is_that_of_eval(ball):
 def test_options_that_make_no_sense_are_refused(options, words):
     with pytest.raises(OptionError, match=words):
         pcacodec.encode(voxel_cloud(3), **options)
+
+
+def test_the_shape_improves_between_whole_rates_too():
+    xyz = voxel_cloud(40).xyz
+    errors = [pcacodec.evaluate(xyz, round_trip(xyz, rate=rate)[0]).rms_distance for rate in (5, 5.2, 5.5, 6, 6.2, 7)]
+    assert all(finer < 1.05 * coarser for coarser, finer in pairwise(errors))

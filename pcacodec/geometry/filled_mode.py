@@ -10,6 +10,7 @@ from pcacodec.core.sorting import BITS_A_LEVEL, rows_of, run_starts
 from pcacodec.core.weights import Weights
 from pcacodec.errors import StreamError
 from pcacodec.geometry.filling.blocks import BRICK, Blocks, list_blocks
+from pcacodec.geometry.filling.layers import Layers
 from pcacodec.geometry.filling.ranking import RANKS, Ranking
 from pcacodec.geometry.grid import Grid, TreeOrder
 from pcacodec.geometry.interface import Opened
@@ -47,6 +48,14 @@ class _Bounds(NamedTuple):
         )
         return cls(faces[:3], faces[3:], sum((faces[k] != outer[k]) << k for k in range(len(faces))))
 
+    def key_parts(self, axis: int, voxels: np.ndarray) -> np.ndarray:
+        """What these coordinates along an axis add to a Morton key."""
+        low, high = self.low[axis], self.high[axis]
+        xyz = np.zeros((len(voxels), 3), np.int64)
+        xyz[:, axis] = voxels.clip(low, high)
+        is_low_cut, is_high_cut = (bool(self.cuts >> face & 1) for face in (axis, 3 + axis))
+        return np.where(is_low_cut & (voxels < low) | is_high_cut & (voxels > high), OUTSIDE, to_keys(xyz))
+
 
 class FilledMode:
     def __init__(
@@ -61,8 +70,7 @@ class FilledMode:
         """`width` is that of a cell, in 1 / CELL_STEPS of a voxel."""
         self._types, self._width, self._spare_thread = types, width, spare_thread
         self._tensors, self._occupancy, self._track = filling.tensors, occupancy, track
-        # The network fills a block with a whole number of voxels a side. If that is too many, some layers are skipped.
-        self._side = -(-width // CELL_STEPS)
+        self._side = Layers(width, 0).side
         self._stray_level = 1 if self._side <= FINE_STRAYS_UP_TO else 2
 
     def fill(self, grid: Grid, voxels: np.ndarray, own: np.ndarray) -> Placed | None:
@@ -72,18 +80,17 @@ class FilledMode:
         """
         from pcacodec.geometry.filling.cells import choose_cells
 
-        width = self._width / CELL_STEPS
+        width, axes = self._width / CELL_STEPS, self._layers_of(grid)
         xyz = to_cells(voxels)
         bounds = _Bounds.around(xyz if own is voxels else to_cells(own), xyz)
-        shifts = [axis.origin * CELL_STEPS % self._width / CELL_STEPS + 0.5 for axis in grid]
-        places = (xyz + shifts) / width
+        places = (xyz + [layers.phase / CELL_STEPS + 0.5 for layers in axes]) / width
         cells = choose_cells(self._occupancy, places, width, self._history(grid))
         blocks = self._blocks_within(cells.keys, filling_limit(len(voxels)))
         if blocks is None:
             return None
-        ranking = Ranking(self._tensors, blocks, self._side, self._spare_thread)
+        ranking = Ranking(self._tensors, blocks, axes, self._spare_thread)
         threshold = ranking.threshold_for(cells.voxels * (self._side / width) ** 3)
-        filled = self._filled_keys(ranking, threshold, grid, bounds)
+        filled = _filled_keys(ranking.layers_above(threshold), axes, bounds)
         strays = self._find_strays(own, filled, bounds)
         keys = self._with_strays(filled, strays, bounds)
         if len(keys) < len(voxels) and self._blocks_within(cells.keys, filling_limit(len(keys))) is None:
@@ -112,12 +119,16 @@ class FilledMode:
         blocks = self._blocks_within(cells, filling_limit(count))
         if blocks is None:
             raise StreamError("the stream is damaged: a tile has too many blocks for its points")
-        ranking = Ranking(self._tensors, blocks, self._side, self._spare_thread)
-        filled = self._filled_keys(ranking, threshold, grid, bounds)
+        axes = self._layers_of(grid)
+        ranking = Ranking(self._tensors, blocks, axes, self._spare_thread)
+        filled = _filled_keys(ranking.layers_above(threshold), axes, bounds)
         strays = self._occupancy.decode(tile.one(Kind.OCCUPANCY), stray_count) if stray_count else filled[:0]
         keys = self._with_strays(filled, strays, bounds)
         check(len(keys) == count, "a tile's cells fill with another number of points")
         return Opened(keys, slice(None), lambda: self._positions(keys, grid))
+
+    def _layers_of(self, grid: Grid) -> list[Layers]:
+        return [Layers.at(axis.origin, self._width) for axis in grid]
 
     def _history(self, grid: Grid) -> History | None:
         return self._track.on(grid, self._width) if self._track else None
@@ -129,33 +140,6 @@ class FilledMode:
             return None
         blocks = list_blocks(cells)
         return blocks if len(blocks.numbers) * self._side**3 <= limit else None
-
-    def _filled_keys(self, ranking: Ranking, threshold: int, grid: Grid, bounds: _Bounds) -> np.ndarray:
-        layers = ranking.voxels_above(threshold)
-        keys = np.zeros(len(layers[0]), np.int64)
-        for axis in range(3):
-            first_layer, key_parts = self._key_parts(axis, grid[axis].origin, bounds)
-            keys |= key_parts.take(layers[axis] - first_layer, mode="clip")
-        keys = distinct_values(keys)
-        return keys[np.searchsorted(keys, 0) :]
-
-    def _key_parts(self, axis: int, origin: int, bounds: _Bounds) -> tuple[int, np.ndarray]:
-        """A table from the blocks' layers along an axis to their bits of a Morton key, and the layer that it starts at.
-
-        Each voxel within the bounds takes the layer that holds its centre. The table's ends stand for all beyond.
-        """
-        voxels = np.zeros((bounds.high[axis] + 1 - bounds.low[axis], 3), np.int64)
-        voxels[:, axis] = np.arange(bounds.low[axis], bounds.high[axis] + 1)
-        centres = origin * CELL_STEPS % self._width + voxels[:, axis] * CELL_STEPS + CELL_STEPS // 2
-        layers = centres * self._side // self._width
-        first_layer = int(layers[0]) - 1
-        key_parts = np.full(layers[-1] + 2 - first_layer, OUTSIDE)
-        key_parts[layers - first_layer] = to_keys(voxels)
-        if not bounds.cuts >> axis & 1:
-            key_parts[0] = key_parts[1]
-        if not bounds.cuts >> 3 + axis & 1:
-            key_parts[-1] = key_parts[-2]
-        return first_layer, key_parts
 
     def _find_strays(self, own: np.ndarray, filled: np.ndarray, bounds: _Bounds) -> np.ndarray:
         """Wires, specks and sparse parts give cells too little support. They are thinned to a coarser grid instead."""
@@ -181,3 +165,14 @@ class FilledMode:
     def _positions(self, keys: np.ndarray, grid: Grid) -> list[np.ndarray]:
         columns = zip(grid, to_cells(keys).T, self._types, strict=True)
         return [axis.lattice.values(axis.edges(voxels), dtype) for axis, voxels, dtype in columns]
+
+
+def _filled_keys(xyz_layers: list[np.ndarray], axes: list[Layers], bounds: _Bounds) -> np.ndarray:
+    """The distinct rising keys of the voxels that these layers meet in."""
+    keys = np.zeros(len(xyz_layers[0]), np.int64)
+    for axis, layers in enumerate(axes):
+        # A table has each layer's bits of a key. Its ends stand for all layers beyond.
+        listed = layers.around(bounds.low[axis], bounds.high[axis])
+        keys |= bounds.key_parts(axis, layers.voxels(listed)).take(xyz_layers[axis] - int(listed[0]), mode="clip")
+    keys = distinct_values(keys)
+    return keys[np.searchsorted(keys, 0) :]

@@ -3,13 +3,14 @@
 Arrays here are by z, y and x within a block, and then by block, so that numpy works along long rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from pcacodec.core.weights import read_settings
 from pcacodec.geometry.filling.blocks import Blocks
+from pcacodec.geometry.filling.layers import LEAN_BITS, Layers
 from pcacodec.geometry.filling.scorer import Scorer, network_name
 from pcacodec.system.workers import in_background
 
@@ -23,19 +24,21 @@ RANK_SAMPLE = 2**18  # ranks, which is enough to place a threshold
 
 
 class Ranking:
-    def __init__(self, tensors: Mapping[str, np.ndarray], blocks: Blocks, side: int, spare_thread: bool) -> None:
-        """`side` is that of a block, in voxels."""
+    def __init__(
+        self, tensors: Mapping[str, np.ndarray], blocks: Blocks, axes: Sequence[Layers], spare_thread: bool
+    ) -> None:
+        side = axes[0].side
         first, second = np.array_split(blocks.numbers, 2)
         second_half = in_background(
             partial(Scorer(tensors, side).score, blocks.bundles, second, HOPELESS), spare_thread
         )
         numbers, halves = zip(Scorer(tensors, side).score(blocks.bundles, first, HOPELESS), second_half(), strict=True)
         self._blocks, self._side = blocks._replace(numbers=np.concatenate(numbers)), side
-        count = len(self._blocks.numbers)
+        count, self._starts = len(self._blocks.numbers), self._blocks.corners() * side
         self._neighbours = [[self._blocks.neighbours(axis, step) for step in (-1, 1)] for axis in range(3)]
 
         # Each block is scored by itself. Smoothing joins them up.
-        ranks = self._smoothed(np.concatenate(halves, axis=1, dtype=np.int16).reshape(side, side, side, count))
+        ranks = self._smoothed(np.concatenate(halves, axis=1, dtype=np.int16).reshape(side, side, side, count), axes)
         # Where the network is unsure how high the surface lies, all scores are low, and one threshold would leave a
         # hole. But a line through the surface has a peak somewhere, so peaks gain.
         settings = read_settings(tensors, network_name(side), 2)[:2]
@@ -50,25 +53,28 @@ class Ranking:
         sample = np.sort(self._ranks[:, :: max(self._ranks.size // RANK_SAMPLE, 1)], axis=None)
         return max(int(sample[-1 - int(len(sample) * count / self._ranks.size)]), HOPELESS * RANK_A_SCORE)
 
-    def voxels_above(self, threshold: int) -> list[np.ndarray]:
-        """The x, y and z of the voxels whose rank is above the threshold. Block b starts at voxel b * side."""
+    def layers_above(self, threshold: int) -> list[np.ndarray]:
+        """The layers along x, y and z of the voxels whose rank is above the threshold."""
         rows = np.flatnonzero(self._ranks > threshold)
         voxel_starts = np.arange(len(self._ranks)) * self._ranks.shape[1]
         counts = np.diff(np.searchsorted(rows, voxel_starts), append=len(rows))
         rows -= np.repeat(voxel_starts, counts)
         within = np.indices((self._side,) * 3, np.int32).reshape(3, -1)[::-1]
-        starts = self._blocks.corners() * self._side
-        return [starts[axis].take(rows) + np.repeat(within[axis], counts) for axis in range(3)]
+        return [self._starts[axis].take(rows) + np.repeat(within[axis], counts) for axis in range(3)]
 
-    def _smoothed(self, scores: np.ndarray) -> np.ndarray:
+    def _smoothed(self, scores: np.ndarray, axes: Sequence[Layers]) -> np.ndarray:
+        """A layer that is off its voxel's centre leans that way, and so gets the value there."""
         spare = np.empty_like(scores)
         for axis in range(3):
             layers, sums = _layers(scores, axis), _layers(spare, axis)
             below, above = self._beyond(layers, axis, LEAST_SCORE * SMOOTHING_GAIN**axis)
             for k, layer in enumerate(layers):
-                np.add(layers[k - 1] if k else below, layers[k + 1] if k + 1 < len(layers) else above, out=sums[k])
+                before, after = layers[k - 1] if k else below, layers[k + 1] if k + 1 < len(layers) else above
+                np.add(before, after, out=sums[k])
                 sums[k] += layer
                 sums[k] += layer
+                if not axes[axis].are_voxels:
+                    sums[k] += (after - before) * axes[axis].leans(self._starts[axis] + k) >> LEAN_BITS
             scores, spare = spare, scores
         return scores
 
