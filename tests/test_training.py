@@ -1,5 +1,7 @@
 """`pcacodec train`, on a tiny corpus."""
 
+import re
+
 import numpy as np
 import pytest
 from conftest import exact_rows, scan_cloud, voxel_cloud
@@ -8,6 +10,7 @@ from PIL import Image
 from program import refusal, run
 
 import pcacodec
+from pcacodec.core.weights import SHIPPED
 from pcacodec.training.synthesis import KINDS, Corpus
 
 
@@ -127,3 +130,29 @@ def test_clips_without_any_pattern_are_refused(tmp_path):
     pcacodec.write(tmp_path / "specks.ply", pcacodec.PointCloud.from_arrays(xyz, np.zeros(xyz.shape, np.uint8)))
     result = run("train", "lossless-inter", tmp_path, "-o", tmp_path / "mine", "--clouds", 2, "--rounds", 1, status=1)
     assert "nothing to learn from" in result.stderr[-1]
+
+
+@pytest.fixture(scope="module")
+def three_clouds(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("three")
+    for seed in range(3):
+        pcacodec.write(folder / f"{seed}.ply", voxel_cloud(18 + seed, seed))
+    return folder
+
+
+def validation_figure(*arguments):
+    lines = run("train", *arguments, "--rounds", 1, "--clouds", 3).stderr
+    return float(re.fullmatch(r"Validation on 1 .*, (.*)% against the shipped weights", lines[-1])[1])
+
+
+def test_fine_tuning_starts_from_the_shipped_weights(three_clouds, tmp_path):
+    fresh = validation_figure("multiscale", three_clouds, "-o", tmp_path / "fresh", "--preset", "fast")
+    tuned = validation_figure("multiscale", "--from", three_clouds, "-o", tmp_path / "tuned", "--preset", "fast")
+    assert tuned < min(fresh, 0)
+
+
+def test_fine_tuning_starts_from_a_folders_weights(three_clouds, tmp_path):
+    tuned = ["--from", tmp_path, "-o", tmp_path / "tuned", "--preset", "fast", "--clouds", 3]
+    (tmp_path / "geometry-fast.safetensors").write_bytes((SHIPPED / "geometry-best.safetensors").read_bytes())
+    assert "has other sizes" in run("train", "geometry", three_clouds, *tuned, status=1).stderr[-1]
+    assert "different folders" in run("train", "geometry", "--from", tmp_path, "-o", tmp_path, status=1).stderr[-1]

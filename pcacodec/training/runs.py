@@ -1,20 +1,26 @@
 """A resumable training run: its clouds and checkpoints stay in the output folder."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from pcacodec.cloud import PointCloud
+from pcacodec.core.morton import to_cells
 from pcacodec.core.weights import Weights, load_weights
 from pcacodec.system.output import atomic_output
 from pcacodec.training import filling, recipes
+from pcacodec.training.clips import frames_of
 from pcacodec.training.synthesis import Corpus
-from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors, Trainer
+from pcacodec.training.trainer import Cloud, NetworkRecipe, Tensors, Trainer, first_state
 from pcacodec.training.weights import save_weights
 
 FILES = recipes.FILES | filling.FILES
 VOXELS_PER_CLOUD = 50_000
+MOST_VALIDATION_CLOUDS, CLOUDS_A_VALIDATION_CLOUD = 16, 20
+TUNING_ROUNDS_SHARE, TUNING_RATE_SHARE = 1 / 8, 1 / 8  # of a training from random weights
 Progress = Callable[[float, float], None]
 Draw = Callable[[Corpus, np.random.Generator], Cloud]
 
@@ -42,13 +48,29 @@ def draw_clouds(corpus: Corpus, draw: Draw, count: int, seed: int, folder: Path,
     return clouds
 
 
-def train_file(name: str, clouds: list[Cloud], folder: Path, seed: int, rounds: int | None, progress: Progress) -> None:
-    """Writes NAME.safetensors, going on from any checkpoints."""
-    networks = [replace(recipe, rounds=rounds or recipe.rounds) for recipe in FILES[name]]
+def draw_for_validation(corpus: Corpus, draw: Draw, training_clouds: int) -> list[list[PointCloud]]:
+    """The frames of each of a few clouds or clips. They are the same for every seed, so that runs can be compared."""
+    rng, count = np.random.default_rng(0), min(training_clouds // CLOUDS_A_VALIDATION_CLOUD + 1, MOST_VALIDATION_CLOUDS)
+    return [[_as_point_cloud(*frame) for frame in frames_of(draw(corpus, rng))] for _ in range(count)]
+
+
+def train_file(
+    name: str,
+    clouds: list[Cloud],
+    folder: Path,
+    seed: int,
+    rounds: int | None,
+    progress: Progress,
+    origin: Weights | None = None,
+) -> None:
+    """Writes NAME.safetensors, going on from any checkpoints. With an `origin` it fine-tunes those weights."""
+    networks = [recipe if origin is None else _for_tuning(recipe) for recipe in FILES[name]]
+    networks = [replace(recipe, rounds=rounds or recipe.rounds) for recipe in networks]
     tensors: Tensors = {}
     for index, recipe in enumerate(networks):
-        checkpoint = checkpoint_of(folder, name, recipe.name, seed)
-        state = list(np.load(checkpoint).values()) if checkpoint.exists() else None
+        run = recipe.name if origin is None else f"{recipe.name}-from-{origin.digest.hex()}"
+        checkpoint = checkpoint_of(folder, name, run, seed)
+        state = list(np.load(checkpoint).values()) if checkpoint.exists() else origin and first_state(recipe, origin)
         trainer = Trainer(recipe, seed, state, _start_of(recipe, folder))
         for done in trainer.train(tensors, clouds):
             _save(checkpoint, trainer.state())
@@ -57,11 +79,21 @@ def train_file(name: str, clouds: list[Cloud], folder: Path, seed: int, rounds: 
     save_weights(name, folder, tensors)
 
 
+def weights_in(folder: Path, name: str) -> Weights:
+    """The folder's own, or else the shipped ones."""
+    return load_weights(name, folder if (folder / f"{name}.safetensors").exists() else None)
+
+
+def _for_tuning(recipe: NetworkRecipe) -> NetworkRecipe:
+    return replace(recipe, rounds=math.ceil(recipe.rounds * TUNING_ROUNDS_SHARE), rate=recipe.rate * TUNING_RATE_SHARE)
+
+
+def _as_point_cloud(keys: np.ndarray, rgb: np.ndarray) -> PointCloud:
+    return PointCloud.from_arrays(to_cells(keys).astype(np.float32), rgb if len(rgb) else None)
+
+
 def _start_of(recipe: NetworkRecipe, folder: Path) -> Weights | None:
-    """The folder's own weights for still frames, or else the shipped ones."""
-    if recipe.start is None:
-        return None
-    return load_weights(recipe.start, folder if (folder / f"{recipe.start}.safetensors").exists() else None)
+    return None if recipe.start is None else weights_in(folder, recipe.start)
 
 
 def _save(path: Path, arrays: list[np.ndarray]) -> None:

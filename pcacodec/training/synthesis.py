@@ -40,8 +40,12 @@ class Corpus:
             for paths in (list(self.textures), list(images.values()), scans)
         )
         self.fingerprint = zlib.crc32(repr([(path.name, path.stat().st_size) for path in files]).encode())
-        if not self.meshes and not self.scans:
+        if not validation and self.is_empty:
             raise InputError("the training folders hold no textured meshes and no point clouds")
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.meshes and not self.scans
 
     def draw(
         self, rng: np.random.Generator, voxels: int, kind: str | None = None, photo: bool | None = None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pcacodec.core.weights import Weights
-from pcacodec.errors import InputError
+from pcacodec.errors import InputError, WeightsError
 from pcacodec.training.optimiser import Soap
 
 Tensors = dict[str, np.ndarray]
@@ -113,16 +113,31 @@ class Trainer:
         return kept
 
 
+def first_state(recipe: NetworkRecipe, weights: Weights) -> list[np.ndarray]:
+    """That of a trainer which starts from these weights."""
+    layers = _layers_of(recipe, weights.tensors)
+    if [layer.shape for layer in layers] != _shapes(recipe):
+        raise WeightsError(f"the weights' {recipe.name} network has other sizes than the one that is trained")
+    return [np.array(0), *layers]
+
+
+def _layers_of(recipe: NetworkRecipe, tensors: Tensors) -> list[np.ndarray]:
+    return [tensors[f"{recipe.name}.{k}"] / WEIGHT_ONE for k in range(len(recipe.sizes) - 1)]
+
+
+def _shapes(recipe: NetworkRecipe) -> list[tuple[int, int]]:
+    return [(rows + 1, width) for rows, width in pairwise(recipe.sizes)]
+
+
 def _random_layers(recipe: NetworkRecipe, rng: np.random.Generator) -> list[np.ndarray]:
     """The last layer starts at zero, so that the first predictions are neutral."""
     scales = [0.08, *(np.sqrt(1.5 / width) for width in recipe.sizes[1:-2]), 0]
-    shapes = [(rows + 1, width) for rows, width in pairwise(recipe.sizes)]
-    return [scale * rng.normal(size=shape) for scale, shape in zip(scales, shapes, strict=True)]
+    return [scale * rng.normal(size=shape) for scale, shape in zip(scales, _shapes(recipe), strict=True)]
 
 
 def _widened_layers(recipe: NetworkRecipe, tensors: Tensors) -> list[np.ndarray]:
     """A trained network, with weights of zero for the recipe's further inputs."""
-    first, *later = (tensors[f"{recipe.name}.{k}"] / WEIGHT_ONE for k in range(len(recipe.sizes) - 1))
+    first, *later = _layers_of(recipe, tensors)
     weights, bias = first[:-1], first[-1:]
     return [np.vstack([weights, np.zeros((recipe.sizes[0] - len(weights), first.shape[1])), bias]), *later]
 
