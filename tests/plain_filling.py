@@ -79,8 +79,8 @@ def interpolated(keys, coarse_levels):
     return np.array(levels)
 
 
-def smoothed(keys, levels):
+def smoothed(keys, levels, s):
     cells = [
         [level for _, level in points] for _, points in groupby(zip(keys, levels, strict=True), lambda p: p[0] >> 3)
     ]
-    return (interpolated(keys, [sum(cell) / single(len(cell)) for cell in cells]) - levels) * single(0.34375) + levels
+    return (interpolated(keys, [sum(cell) / single(len(cell)) for cell in cells]) - levels) * single(s / 32) + levels

@@ -19,7 +19,7 @@ from pcacodec.stream.tile import Kind
 from pcacodec.stream.wire import Reader
 
 FILLED, PLAIN = 3, 4
-COARSE, SMOOTHED = 1, 2
+COARSE, SMOOTHED = 16, 11
 
 
 def tile_voxels(header, tile):
@@ -61,5 +61,5 @@ def test_the_page_gives_the_same_colours(way, rate):
             keys.tolist(), Multiscale("default").decode(np.unique(keys >> 3), [payload[1:]], rate + 0.625)
         )
     else:
-        levels = smoothed(keys.tolist(), Multiscale("default").decode(keys, [payload[1:]], rate))
+        levels = smoothed(keys.tolist(), Multiscale("default").decode(keys, [payload[1:]], rate - 3 * way / 128), way)
     assert np.array_equal(decoded.rgb, np.rint(levels.clip(0, 255)))

@@ -16,20 +16,24 @@ from pcacodec.colour.yuv import BT709
 from pcacodec.core.sorting import BITS_A_LEVEL, run_starts
 from pcacodec.motion.history import History
 from pcacodec.motion.sampling import run_means
-from pcacodec.stream.limits import HIGHEST_RATE
+from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE
 from pcacodec.stream.wire import check
 
-PLAIN, COARSE, SMOOTHED = range(3)  # the first byte of the first stream
+# The first byte of the first stream is the way. One below COARSE moves the colours so many 32nds towards their blur.
+PLAIN, COARSE = 0, 16
+SMOOTHING_UNIT = 1 / 32
 RATE_GAIN = 0.625  # of the cells: each stands for several points, so its errors count more
-SMOOTHING = 0.34375  # the share of the way to the blurred colours
+RATE_LOSS = 0.75  # times the smoothing: it shrinks the errors, so a rate keeps its quality with coarser steps
 
 # The encoder's choices. The detail is the variance of luma within the cells, in squared quantiser steps.
 LEAST_POINTS_A_CELL = 2.5
-COARSE_UP_TO, SMOOTHED_UP_TO = 0.006, 0.4  # in detail. Smoothing cannot be quite undone, which shows at fine steps.
+COARSE_UP_TO = 0.006  # in detail
+# Smoothing cannot be quite undone, which shows at fine steps. It fades, lest the size jump between two rates.
+MOST_SMOOTHING, FADING_DETAILS = 11, (0.15, 1.5)
 RELUCTANCE = 3  # by this factor, a frame keeps to the choice of the one before: a change spoils the prediction
 # To undo all the blur would cost more than it gives.
 COARSE_SHARPENING = 1.8  # times one step of the cells' fit
-SHARPENING = 0.45  # times the way from the blurred colours
+SHARPENING = 1.3  # times the smoothing
 
 
 class Interpolated:
@@ -42,7 +46,7 @@ class Interpolated:
         self, keys: np.ndarray, rgb: np.ndarray, rate: float, history: History | None = None
     ) -> tuple[list[bytes], np.ndarray]:
         detail = _detail(keys, rgb) / step_at(rate) ** 2
-        way = COARSE if detail <= _coarse_up_to(history) else SMOOTHED if detail <= SMOOTHED_UP_TO else PLAIN
+        way = COARSE if detail <= _coarse_up_to(history) else _smoothing_for(detail)
         tile = _Tile(way, keys, rate, history)
         (first, *others), decoded = self._model.encode(tile.keys, tile.to_code(rgb), tile.rate, history)
         return [bytes([way]) + first, *others], tile.finish(decoded)
@@ -59,26 +63,28 @@ class Interpolated:
 
 
 class _Tile:
-    """What the model codes of a tile, in one of the three ways."""
+    """What the model codes of a tile, in some way."""
 
     def __init__(self, way: int, keys: np.ndarray, rate: float, history: History | None) -> None:
-        self._way, self.keys, self.rate = way, keys, rate
+        self._way, self._smoothing = way, way * SMOOTHING_UNIT
         if way != PLAIN:
             self._cells = Interpolation(keys)
         if way == COARSE:
             self.keys, self.rate = self._cells.cell_keys, min(rate + RATE_GAIN, HIGHEST_RATE)
+        else:
+            self.keys, self.rate = keys, max(rate - RATE_LOSS * self._smoothing, LOWEST_RATE)
         if history is not None:
             history.height = int(way == COARSE)
 
     def to_code(self, rgb: np.ndarray) -> np.ndarray:
         if self._way != COARSE:
-            return rgb if self._way == PLAIN else self._towards_blur(rgb, -SHARPENING)
+            return rgb if self._way == PLAIN else self._towards_blur(rgb, -SHARPENING * self._smoothing)
         colours = run_means(rgb, self._cells.cell_starts)
         return colours + COARSE_SHARPENING * self._cells.correction(colours, rgb)
 
     def finish(self, decoded: np.ndarray) -> np.ndarray:
         if self._way != COARSE:
-            return decoded if self._way == PLAIN else self._towards_blur(decoded, SMOOTHING)
+            return decoded if self._way == PLAIN else self._towards_blur(decoded, self._smoothing)
         return self._cells.interpolate(decoded)
 
     def _towards_blur(self, colours: np.ndarray, share: float) -> np.ndarray:
@@ -95,8 +101,12 @@ def _coarse_up_to(history: History | None) -> float:
     return COARSE_UP_TO * RELUCTANCE if history.height_before else COARSE_UP_TO / RELUCTANCE
 
 
+def _smoothing_for(detail: float) -> int:
+    return round(np.interp(np.log(detail), np.log(FADING_DETAILS), (MOST_SMOOTHING, PLAIN)))
+
+
 def _unpack(streams: list[bytes]) -> tuple[int, list[bytes]]:
-    check(streams and streams[0] and streams[0][0] <= SMOOTHED, "a tile's colour is coded in no known way")
+    check(streams and streams[0] and streams[0][0] <= COARSE, "a tile's colour is coded in no known way")
     return streams[0][0], [streams[0][1:], *streams[1:]]
 
 

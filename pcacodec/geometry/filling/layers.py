@@ -22,7 +22,7 @@ class Layers(NamedTuple):
 
     @classmethod
     def at(cls, origin: int, width: int) -> "Layers":
-        """For a grid that starts at this voxel of its lattice. Cells start at the lattice's zero, in all tiles alike."""
+        """For a grid that starts at this voxel of its lattice. In all tiles, cells start at the lattice's zero."""
         return cls(width, origin * CELL_STEPS % width)
 
     @property

@@ -21,6 +21,9 @@ RANK_A_SCORE = SMOOTHING_GAIN**3
 MOST_SETTING = 2**13  # so that ranks stay within an int16
 RANKS = range(-(2**15), 2**15)
 RANK_SAMPLE = 2**18  # ranks, which is enough to place a threshold
+# By side, the value above which the encoder keeps every peak: a chance of 15 or 10%. A flat floor has nothing but
+# peaks, all nearly alike, so a count that was a little short would leave holes in it.
+SIDES, SURE_PEAKS = (4, 8), (-1792, -2304)
 
 
 class Ranking:
@@ -42,16 +45,18 @@ class Ranking:
         # Where the network is unsure how high the surface lies, all scores are low, and one threshold would leave a
         # hole. But a line through the surface has a peak somewhere, so peaks gain.
         settings = read_settings(tensors, network_name(side), 2)[:2]
-        gain, least_bend = np.clip(settings, 0, MOST_SETTING).astype(int).tolist()
-        ranks += np.multiply(self._peaks(ranks, least_bend), gain, dtype=np.int16)
+        self._gain, least_bend = np.clip(settings, 0, MOST_SETTING).astype(int).tolist()
+        ranks += np.multiply(self._peaks(ranks, least_bend), self._gain, dtype=np.int16)
         self._ranks = ranks.reshape(side**3, count)
 
     def threshold_for(self, count: float) -> int:
-        """The rank that about this many voxels are above."""
+        """The rank that about this many voxels are above, or a lower one if that would leave holes."""
         if count >= self._ranks.size:
             return HOPELESS * RANK_A_SCORE
         sample = np.sort(self._ranks[:, :: max(self._ranks.size // RANK_SAMPLE, 1)], axis=None)
-        return max(int(sample[-1 - int(len(sample) * count / self._ranks.size)]), HOPELESS * RANK_A_SCORE)
+        by_count = int(sample[-1 - int(len(sample) * count / self._ranks.size)])
+        sure = int(np.interp(self._side, SIDES, SURE_PEAKS)) + self._gain
+        return max(min(by_count, sure), HOPELESS * RANK_A_SCORE)
 
     def layers_above(self, threshold: int) -> list[np.ndarray]:
         """The layers along x, y and z of the voxels whose rank is above the threshold."""
