@@ -150,7 +150,9 @@ class Predictor:
     def decode_tree(self, keys, mean, decode_stage):
         """Returns the level after the last that is coded."""
         root = SimpleNamespace(start=0, end=len(keys), mean=single(mean), recent=np.full(3, 1024), log_variance=0)
-        level = Level(keys, (keys[0] ^ keys[-1]).bit_length() - 1, [root])
+        return self.decode_levels(Level(keys, (keys[0] ^ keys[-1]).bit_length() - 1, [root]), decode_stage)
+
+    def decode_levels(self, level, decode_stage):
         while True:
             if self.reference:
                 self.reference.measure(level, self.copy_below)
@@ -158,10 +160,10 @@ class Predictor:
                 self.start_stage(number == 0)
                 decode_stage(level, stage)
             nodes, level = len(level.nodes), level.next_level()
-            if len(level.nodes) == len(keys) or self.ends_early(nodes):
+            if all(node.weight == 1 for node in level.nodes) or self.ends_early(nodes, level):
                 return level
 
-    def ends_early(self, nodes):
+    def ends_early(self, nodes, children):
         return False
 
     def start_stage(self, first):
@@ -319,8 +321,9 @@ def base_of(rate):
 class LossyDecoder(Predictor):
     trust = 54
 
-    def __init__(self, tensors, payload):
+    def __init__(self, tensors, payload, second_payload=None):
         super().__init__(tensors, "split", 56)
+        self.second_payload = second_payload
         _, self.rd_lambda, self.step_exponent, self.quiet_variance, self.states = tensors["split.settings"][:5]
         self.tensors, self.bits, self.state = tensors, PlainBits(payload), 0
 
@@ -329,6 +332,10 @@ class LossyDecoder(Predictor):
         length = clamp(14 - int(base).bit_length(), 7, 13)
         self.base = single(base)
         points = self.decode_tree(keys, [self.bits.plain(length) * 256 / 2**length for _ in CHANNELS], self.stage)
+        if self.second_payload:
+            half = len(points.nodes) // 2
+            lanes = (self.bits, points.nodes[:half]), (PlainBits(self.second_payload), points.nodes[half:])
+            points.nodes = [point for bits, nodes in lanes for point in self.decode_lane(bits, points, nodes)]
         colours = np.array([point.mean for point in points.nodes])
         if len(colours) < len(keys):
             colours = self.reference.fill_in(points.nodes)
@@ -342,8 +349,17 @@ class LossyDecoder(Predictor):
         g = y - 0.18728022 * u - 0.46812463 * v + 83.89182
         return np.column_stack([r, g, y + 1.8556097 * u + 0.00010573998 * v - 237.53157])
 
-    def ends_early(self, nodes):
+    def ends_early(self, nodes, children):
+        if self.second_payload:
+            n = len(children.nodes)
+            return children.bit % 3 == 2 and children.bit > 0 and n > 1 and len(children.keys) <= 32 * n
         return self.reference and nodes >= 1024 and not self.bits.bit(512)
+
+    def decode_lane(self, bits, children, nodes):
+        layers = {f"split.{k}": weights.astype(np.int16) for k, weights in enumerate(self.network.weights)}
+        lane = LossyDecoder(self.tensors | layers, self.second_payload)
+        lane.bits, lane.base, lane.network.updates = bits, self.base, self.network.updates
+        return lane.decode_levels(Level(children.keys, children.bit, nodes), lane.stage).nodes
 
     def stage(self, level, nodes):
         steps = [self.base * exp2(self.step_exponent * (1 - min(log2(node.weight), 11))) for node in nodes]

@@ -12,7 +12,8 @@ def moved(at, offset, times=1):
     return tuple(int(a + times * b) for a, b in zip(at, offset, strict=True))
 
 
-def ranks_of(tensors, side, cell_keys, lean):
+def ranks_of(tensors, side, zoom, cell_keys, lean):
+    """Here `side` is the page's N."""
     cells, network = {tuple(coordinates(key)) for key in cell_keys}, PlainNetwork(tensors, f"fill{side}")
     values = {}
     for block in {moved(cell, corner, -1) for cell in cells for corner in product(range(2), repeat=3)}:
@@ -26,16 +27,20 @@ def ranks_of(tensors, side, cell_keys, lean):
     def neighbours(site, axis, outside):
         return [values.get(moved(site, axis, step), outside) for step in (-1, 1)]
 
-    def smooth(site, a, outside):
+    def smooth(site, a, outside, leans):
         before, after = neighbours(site, AXES[a], outside)
-        return 2 * values[site] + before + after + ((after - before) * lean(a, site[a]) >> 3)
+        return 2 * values[site] + before + after + ((after - before) * lean(a, site[a]) >> 3) * leans
 
     for a, outside in enumerate((-128, -512, -2048)):
-        values = {site: smooth(site, a, outside) for site in values}
+        values = {site: smooth(site, a, outside, leans=zoom == 1) for site in values}
+    if zoom == 2:
+        values = {moved(at, site, 2): value for site, value in values.items() for at in product(range(2), repeat=3)}
+        for a in range(3):
+            values = {site: smooth(site, a, -8192, leans=True) >> 2 for site in values}
 
     def is_peak(site, axis):
         value, (before, after) = values[site], neighbours(site, axis, -8192)
-        return before < value >= after and 2 * value > before + after + least_bend
+        return before < value >= after and 2 * value > before + after + least_bend // zoom**2
 
     peak_gain, least_bend = map(int, tensors[f"fill{side}.settings"])
     return {site: value + peak_gain * any(is_peak(site, axis) for axis in AXES) for site, value in values.items()}
@@ -43,7 +48,8 @@ def ranks_of(tensors, side, cell_keys, lean):
 
 def voxels_of(tensors, width, origin, low, high, cuts, threshold, cell_keys, stray_keys):
     """The tile's points, as a sorted list of (x, y, z) from the origin."""
-    side = -(-width // 64)
+    zoom = 1 if width <= 512 else 2
+    side = -(-width // (64 * zoom)) * zoom
 
     def centre(a, layer):
         return (2 * layer + 1) * width - 2 * side * (64 * origin[a] % width)
@@ -56,7 +62,7 @@ def voxels_of(tensors, width, origin, low, high, cuts, threshold, cell_keys, str
         is_cut_off = (voxel < low[a] and cuts >> a & 1) or (voxel > high[a] and cuts >> 3 + a & 1)
         return None if is_cut_off else min(max(voxel, low[a]), high[a])
 
-    sites = [site for site, rank in ranks_of(tensors, side, cell_keys, lean).items() if rank > threshold]
+    sites = [site for site, rank in ranks_of(tensors, side // zoom, zoom, cell_keys, lean).items() if rank > threshold]
     filled = {tuple(map(voxel_of, range(3), site)) for site in sites}
     h = 1 if side <= 4 else 2
     strays = {tuple(np.clip((2 * np.array(coordinates(key)) + 1) * h, low, high).tolist()) for key in stray_keys}

@@ -37,7 +37,7 @@ def tile_voxels(header, tile):
 
 
 @pytest.mark.parametrize(
-    "options", [{"cell": 2}, {"cell": 7}, {"rate": 5.4}, {"cell": 3, "tile_points": 1500}], ids=str
+    "options", [{"cell": 2}, {"cell": 7}, {"rate": 5.4}, {"rate": 2.5}, {"cell": 3, "tile_points": 1500}], ids=str
 )
 def test_the_page_gives_the_same_points(options):
     specks = [[60, 3, 3], [61, 40, 8]]

@@ -247,6 +247,11 @@ def test_forgeries_of_new_streams(name):
     fuzz([(pcacodec.encode(cloud, **options), cloud if options.get("attributes_only") else None)], name)
 
 
+def test_forgeries_of_colour_in_lanes(monkeypatch):
+    monkeypatch.setattr("pcacodec.colour.multiscale.models.LEAST_POINTS", 1)
+    fuzz([(pcacodec.encode(ball_with_specks(), cell=1), None)], "lanes")
+
+
 def test_a_tiny_stream_that_claims_many_blocks_takes_no_memory_for_them():
     """Its counts claim 4 GB of flags, which a tile of so many points and properties could really have."""
     columns = {f"p{k}": np.zeros(1, np.uint8) for k in range(64)}

@@ -87,6 +87,13 @@ def test_the_specification_decodes_lossy_colour(tile, preset, rate):
     assert np.array_equal(LossyDecoder(model.weights.tensors, payload).decode(keys.tolist(), rate), promised)
 
 
+def test_the_specification_decodes_lanes(tile, monkeypatch):
+    monkeypatch.setattr("pcacodec.colour.multiscale.models.LEAST_POINTS", 1)
+    model, (keys, rgb) = Multiscale("default").in_lanes(spare_thread=True), tile
+    (first, second), promised = model.encode(keys, rgb.astype(np.float32), 5)
+    assert np.array_equal(LossyDecoder(model.weights.tensors, first, second).decode(keys.tolist(), 5), promised)
+
+
 @pytest.mark.parametrize("scale", [1, 250])
 def test_the_specification_decodes_exact_colour(tile, scale):
     model, keys, values = Lossless(), tile[0], tile[1].astype(np.int32) * scale

@@ -14,6 +14,8 @@ from scipy.spatial import cKDTree
 
 import pcacodec
 from pcacodec import OptionError, PointCloud
+from pcacodec.stream.container import StreamReader
+from pcacodec.stream.tile import Kind
 
 
 def round_trip(cloud, **options):
@@ -125,6 +127,13 @@ def test_the_faces_of_a_box_are_kept():
         assert decoded.xyz.dtype == np.uint8
         assert decoded.xyz.max() <= 49
         assert len(decoded) > 0.75 * len(xyz)
+
+
+@pytest.mark.parametrize("rate", [1, 2, 2.5, 5.5, 6.5, 7])
+def test_a_floor_has_no_holes_in_wide_cells_or_between_whole_ones(rate):
+    decoded, _ = round_trip(np.indices((120, 120, 1)).reshape(3, -1).T.astype(np.float32) + 5, rate=rate)
+    inner = decoded.xyz[((decoded.xyz[:, :2] >= 20) & (decoded.xyz[:, :2] < 110)).all(axis=1)]
+    assert len(np.unique(inner[:, :2], axis=0)) >= 0.995 * 90**2
 
 
 @pytest.mark.parametrize("cell", range(2, 9))
@@ -308,3 +317,22 @@ def test_the_shape_improves_between_whole_rates_too():
     xyz = voxel_cloud(40).xyz
     errors = [pcacodec.evaluate(xyz, round_trip(xyz, rate=rate)[0]).rms_distance for rate in (5, 5.2, 5.5, 6, 6.2, 7)]
     assert all(finer < 1.05 * coarser for coarser, finer in pairwise(errors))
+
+
+def test_a_large_tiles_colour_has_lanes_and_no_seam():
+    cloud = voxel_cloud(95)
+    stream = pcacodec.encode(cloud, cell=1, rate=6, threads=2)
+    assert stream == pcacodec.encode(cloud, cell=1, rate=6, threads=1)
+    ((_, tile),) = StreamReader(io.BytesIO(stream)).tiles()
+    assert len(tile.all(Kind.COLOUR)) == 2
+    decoded = pcacodec.decode(stream)
+    errors = np.square(decoded.rgb.astype(float) - cloud.rgb[cKDTree(cloud.xyz).query(decoded.xyz)[1]]).mean(axis=1)
+    first, second = np.array_split(decoded.xyz, 2)
+    at_the_cut = np.flatnonzero(cKDTree(second).query(first, distance_upper_bound=4)[0] < np.inf)
+    assert errors[at_the_cut].mean() < 1.25 * errors.mean()
+    for level in 1, 2, 3:
+        preview = pcacodec.decode(stream, level=level)
+        assert len(preview) == len(np.unique(decoded.xyz.astype(int) >> level, axis=0))
+        assert (
+            np.abs(preview.rgb.astype(int) - decoded.rgb[cKDTree(decoded.xyz).query(preview.xyz)[1]]).mean() < 8 * level
+        )

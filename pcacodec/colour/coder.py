@@ -13,11 +13,13 @@ from pcacodec.stream.wire import checksum_of
 ARITHMETICS = {ColourMethod.LOSSY: (1, 2), ColourMethod.EXACT: (1,), ColourMethod.LABELS: (1,)}
 
 
-def open_colour_coder(coding: Coding, weights: Path | None, device: str | None, digest: bytes | None) -> ColourCoder:
+def open_colour_coder(
+    coding: Coding, weights: Path | None, device: str | None, digest: bytes | None, spare_thread: bool = False
+) -> ColourCoder:
     """Without a digest, it takes the weights that new streams get."""
     match coding.colour_method:
         case ColourMethod.LOSSY:
-            return LossyColourCoder(coding, weights, digest, device)
+            return LossyColourCoder(coding, weights, digest, device, spare_thread)
         case ColourMethod.EXACT:
             return ExactCoder(coding, weights, digest)
         case ColourMethod.LABELS:

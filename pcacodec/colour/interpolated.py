@@ -58,7 +58,7 @@ class Interpolated:
 
     def preview(self, keys: np.ndarray, streams: list[bytes], rate: float, level: int) -> np.ndarray:
         way, streams = _unpack(streams)
-        tile = _Tile(way if way == COARSE else PLAIN, keys, rate, None)
+        tile = _Tile(way, keys, rate, None)
         return cast(PreviewingModel, self._model).preview(tile.keys, streams, tile.rate, level - (way == COARSE))
 
 

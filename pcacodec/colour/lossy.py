@@ -19,13 +19,15 @@ OCTAVES_AT_THE_PLAIN_RATE = 4  # a logarithmic scale that spans more is coded at
 
 
 class LossyColourCoder:
-    def __init__(self, coding: Coding, weights: Path | None, digest: bytes | None, device: str | None) -> None:
+    def __init__(
+        self, coding: Coding, weights: Path | None, digest: bytes | None, device: str | None, spare_thread: bool
+    ) -> None:
         entry = REGISTRY[coding.model]
         self._model = load_model(coding.model, coding.preset, weights, digest, device)
         if coding.visual and entry.previews:
             from pcacodec.colour.interpolated import Interpolated
 
-            self._model = Interpolated(self._model)
+            self._model = Interpolated(cast(PreviewingModel, self._model).in_lanes(spare_thread))
         self._types, self._scale = coding.types(coding.roles.colour), coding.scale
         self._rate = min(coding.rate + _extra_rate(coding.scale), entry.highest_rate)
         self._arithmetic = coding.colour_coder.arithmetic

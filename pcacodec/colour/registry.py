@@ -38,6 +38,9 @@ class PreviewingModel(ColourModel, Protocol):
     def preview(self, keys: np.ndarray, streams: list[bytes], rate: float, level: int) -> np.ndarray:
         """The mean levels of each distinct `keys >> 3 * level`."""
 
+    def in_lanes(self, spare_thread: bool) -> "PreviewingModel":
+        """The same model, whose payloads may have a lane for a second thread."""
+
 
 class ModelEntry(NamedTuple):
     load: Callable[[str, Path | None, bytes | None, str | None], ColourModel]  # as `load_model`, without the name

@@ -56,7 +56,7 @@ class Runtime(NamedTuple):
         return GeometryCoder(coding, self.weights, self.spare_thread, self.tracks.geometry if self.tracks else None)
 
     def colour_coder(self, coding: Coding) -> ColourCoder:
-        return open_colour_coder(coding, self.weights, self.device, coding.colour_coder.weights)
+        return open_colour_coder(coding, self.weights, self.device, coding.colour_coder.weights, self.spare_thread)
 
 
 def choose_coding(

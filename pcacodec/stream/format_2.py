@@ -19,7 +19,7 @@ from pcacodec.errors import InputError, StreamError
 from pcacodec.stream import fields
 from pcacodec.stream.colour_scale import ColourScale
 from pcacodec.stream.header import Coder, Coding, ColourMethod, Header, Moves, Sort, SortKey, Visual
-from pcacodec.stream.limits import CELL_STEPS, MAX_CELL, RATE_STEPS
+from pcacodec.stream.limits import CELL_STEPS, MAX_WIDE_CELL, RATE_STEPS
 from pcacodec.stream.regions import Regions
 from pcacodec.stream.wire import Reader, Writer, check
 
@@ -138,7 +138,7 @@ def _write_visual(out: Writer, visual: Visual, moves: Moves) -> None:
 
 
 def _read_visual(source: Reader) -> tuple[Visual, Moves]:
-    rate, cell_width = fields.read_rate(source), source.uint(MAX_CELL * CELL_STEPS)
+    rate, cell_width = fields.read_rate(source), source.uint(MAX_WIDE_CELL * CELL_STEPS)
     check(not 0 < cell_width <= CELL_STEPS, "its cells are no wider than its voxels")
     visual = Visual(rate, cell_width, _read_coder(source), Coder(source.uint()))
     return visual, Moves(source.uint(MAX_POINTS), source.f32(), source.f32())

@@ -6,6 +6,7 @@ MAX_TILE_BYTES = 2**29  # of a tile's decoded records
 MAX_TILE_STREAMS = 64
 MAX_ZONES = 64
 MAX_CELL = 8  # voxels along the side of a cell that is filled
+MAX_WIDE_CELL = 14  # with interpolation. The blocks of wider ones would often pass the `filling_limit`.
 CELL_STEPS = 64  # such a cell's width is stored as a whole number of these fractions of a voxel
 MAX_FILLED_ORIGIN = 2**40  # in voxels
 MAX_SORTED_POINTS = 2**21  # between two splitters of a sort

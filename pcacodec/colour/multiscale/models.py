@@ -1,10 +1,12 @@
 """The lossy and the lossless colour model, as the pipeline calls them for one tile."""
 
+from copy import copy
 from pathlib import Path
 
 import numpy as np
 
 from pcacodec.colour.multiscale.frame import Frame
+from pcacodec.colour.multiscale.lanes import LANES, LEAST_POINTS, code_lanes
 from pcacodec.colour.multiscale.lossless import EXACT_STEP, LosslessCoder
 from pcacodec.colour.multiscale.lossy import LossyCoder
 from pcacodec.colour.multiscale.payload import (
@@ -13,6 +15,7 @@ from pcacodec.colour.multiscale.payload import (
     code_lossless,
     code_lossy,
     code_strengths,
+    is_fork,
     step_at,
 )
 from pcacodec.colour.multiscale.post_filter import PostFilter, has_post_filter
@@ -26,6 +29,7 @@ from pcacodec.core.weights import load_weights
 from pcacodec.errors import StreamError
 from pcacodec.motion.history import History
 from pcacodec.motion.learning import InterWeights, Learnt
+from pcacodec.stream.wire import check
 
 MAX_BITS_PER_POINT = 256
 
@@ -38,6 +42,13 @@ class Multiscale:
         self.digest, self._tensors = self.weights.digest, self.weights.tensors
         self._still = Learnt.nothing("split", self.weights)
         self._inter = InterWeights(f"multiscale-inter-{preset}", weights_folder)
+        self._may_fork = self._spare_thread = False
+
+    def in_lanes(self, spare_thread: bool) -> "Multiscale":
+        """One that divides large stills, so that two threads can share them. A post-filter needs the whole tree."""
+        model = copy(self)
+        model._may_fork, model._spare_thread = not has_post_filter(self._tensors), spare_thread
+        return model
 
     def encode(
         self, keys: np.ndarray, rgb: np.ndarray, rate: float, history: History | None = None
@@ -47,28 +58,44 @@ class Multiscale:
         frame = Frame(self._still, keys, step, history)
         frame.code_motion(bits, self._inter, yuv)
         aim = colours_to_aim_at(frame.learnt.tensors, keys, step, yuv, frame.reference)
-        coder = frame.open(LossyEncoder)
-        tree = coder.encode(bits, keys, step, aim, frame.reference)
-        decoded = self._finish(bits, frame, tree, step, yuv)
+        coder, forks = frame.open(LossyEncoder), self._may_fork and history is None and len(keys) >= LEAST_POINTS
+        tree = coder.encode(bits, keys, step, aim, frame.reference, forks)
+        if forks and is_fork(tree):
+            lanes = [bits, Bits()]
+            decoded = code_lanes(tree, self._still.after(coder), lanes, step, aim, 0, self._spare_thread)
+        else:
+            lanes, decoded = [bits], self._finish(bits, frame, tree, step, yuv)
         frame.keep(coder, decoded)
-        return [bits.finish()], to_rgb(decoded)
+        return [lane.finish() for lane in lanes], to_rgb(decoded)
 
     def decode(self, keys: np.ndarray, streams: list[bytes], rate: float, history: History | None = None) -> np.ndarray:
-        bits, step = _reader(streams, keys), step_at(rate)
-        frame = Frame(self._still, keys, step, history)
-        frame.code_motion(bits, self._inter)
+        lanes, step = self._readers(streams, keys, history), step_at(rate)
+        frame, forks = Frame(self._still, keys, step, history), len(lanes) > 1
+        frame.code_motion(lanes[0], self._inter)
         coder = frame.open(LossyCoder)
-        tree = code_lossy(coder, bits, keys, step, reference=frame.reference)
-        decoded = self._finish(bits, frame, tree, step)
-        bits.finish()
+        tree = code_lossy(coder, lanes[0], keys, step, reference=frame.reference, forks=forks)
+        if forks:
+            check(is_fork(tree), "a tile's colour has lanes, and no level for them")
+            decoded = code_lanes(tree, self._still.after(coder), lanes, step, None, 0, self._spare_thread)
+        else:
+            decoded = self._finish(lanes[0], frame, tree, step)
+        for lane in lanes:
+            lane.finish()
         frame.keep(coder, decoded)
         return to_rgb(decoded)
 
     def preview(self, keys: np.ndarray, streams: list[bytes], rate: float, level: int) -> np.ndarray:
         """The mean colour of each distinct `keys >> 3 * level`."""
-        tree = code_lossy(LossyCoder(self._tensors), _reader(streams, keys), keys, step_at(rate), level=level)
+        lanes, step, coder = self._readers(streams, keys, None), step_at(rate), LossyCoder(self._tensors)
+        tree = code_lossy(coder, lanes[0], keys, step, level=level, forks=len(lanes) > 1)
+        if len(lanes) > 1 and is_fork(tree) and tree.bit > 3 * level:
+            return to_rgb(code_lanes(tree, self._still.after(coder), lanes, step, None, level, self._spare_thread))
         # The root's split is always decoded, even if it lies within one cell of the preview.
         return to_rgb(tree.child_means() if tree.bit >= 3 * level else tree.root_mean())
+
+    def _readers(self, streams: list[bytes], keys: np.ndarray, history: History | None) -> list[Bits]:
+        has_lanes = self._may_fork and history is None and len(streams) == LANES
+        return [_reader([stream], keys) for stream in streams] if has_lanes else [_reader(streams, keys)]
 
     def _finish(
         self, bits: Bits, frame: Frame, tree: ColourTree, step: float, true_yuv: np.ndarray | None = None

@@ -10,6 +10,7 @@ from pcacodec.colour.multiscale.lossy import LossyCoder
 from pcacodec.colour.multiscale.reference import Reference
 from pcacodec.colour.multiscale.tree import ColourTree, running_sums
 from pcacodec.core.bits import Bits
+from pcacodec.core.sorting import BITS_A_LEVEL
 from pcacodec.errors import StreamError
 from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
@@ -20,6 +21,7 @@ MIN_ROOT_BITS, MAX_ROOT_BITS = 7, 13  # for each channel of a lossy root's mean
 STRENGTH_BITS, STRENGTH_UNIT = 3, 0.25  # of the post-filter
 LEAST_NODES_TO_END = 1024  # in a level after which a predicted frame may end
 GO_ON_LOGIT = 512  # that it does not
+FORK_WEIGHT = 32  # the most points that the children of a fork have on average
 PEAK_BITS = 16  # for the largest of the lossless values
 GREEN_FIRST = [1, 0, 2]  # swaps red and green, so it also swaps them back
 
@@ -42,20 +44,30 @@ def code_lossy(
     mean: np.ndarray | None = None,
     level: int = 0,
     reference: Reference | None = None,
+    forks: bool = False,
 ) -> ColourTree:
     """Codes the root's mean, and the splits down to an octree level. The tree's children are then the colours.
 
-    A predicted frame may end early, and leave the finer levels to its reference.
+    A predicted frame may end early, and leave the finer levels to its reference. A payload that `forks` leaves them
+    to its lanes.
     """
     root_bits = min(max(MAX_ROOT_BITS + 1 - int(step).bit_length(), MIN_ROOT_BITS), MAX_ROOT_BITS)
     root = _code_channels(bits, mean, root_bits, 256 / 2**root_bits)
     coder.start(bits, step)
     tree = ColourTree(keys, root)
-    for _ in _code_levels(coder, tree, level, reference):
+    for _ in code_levels(coder, tree, level, reference):
+        if forks and is_fork(tree):
+            break
         may_end = reference is not None and tree.size >= LEAST_NODES_TO_END and not tree.is_complete()
         if may_end and not bits.code(coder.wants_next_level(), GO_ON_LOGIT):
             break
     return tree
+
+
+def is_fork(tree: ColourTree) -> bool:
+    """Whether lanes can start from the level's children, which must be small octree cubes and not yet the points."""
+    children = tree.size + tree.splits
+    return tree.bit > 0 and tree.bit % BITS_A_LEVEL == 0 and 1 < children < tree.points <= FORK_WEIGHT * children
 
 
 def code_strengths(bits: Bits, strengths: np.ndarray | None = None) -> np.ndarray:
@@ -81,7 +93,7 @@ def code_lossless(
     green, red, blue = sums[-1] / points / peak * 255
     root = np.array([green, red - green + 128, blue - green + 128])
     coder.start(bits, peak, sums)
-    for _ in _code_levels(coder, ColourTree(keys, root), level, reference):
+    for _ in code_levels(coder, ColourTree(keys, root), level, reference):
         pass
     return sums
 
@@ -98,7 +110,7 @@ def _code_channels(bits: Bits, values: np.ndarray | None, length: int, unit: flo
     return np.array([bits.code_plain(int(multiple), length) * unit for multiple in multiples])
 
 
-def _code_levels(
+def code_levels(
     coder: LossyCoder | LosslessCoder, tree: ColourTree, level: int, reference: Reference | None
 ) -> Iterator[None]:
     """Codes a level at each turn."""

@@ -35,15 +35,7 @@ RANKED_PLACES = cython.declare(cython.uchar[:, :, ::1], neighbours.PLACES.take(_
 class ColourTree:
     def __init__(self, keys: np.ndarray, mean: np.ndarray) -> None:
         """The root of rising `keys`, with the given mean colour."""
-        self.points, self.keys = len(keys), np.ascontiguousarray(keys)
-        self.position_sums = running_sums(to_cells(keys))
-        self.memory = []
-        most_nodes: cython.Py_ssize_t = self.points + 2  # with the absent node, and one that marks the end
-        self.nodes = cython.cast(cython.pointer(Node), self.allocate(most_nodes * cython.sizeof(Node)))
-        self.extents = cython.cast(cython.pointer(Extent), self.allocate(most_nodes * cython.sizeof(Extent)))
-        stage_bytes = min(self.points, BLOCK_NODES) * cython.sizeof(Neighbours)
-        self.stage_neighbours = cython.cast(cython.pointer(Neighbours), self.allocate(stage_bytes))
-
+        self.take_points(np.ascontiguousarray(keys), running_sums(to_cells(keys)))
         self.bit = int(keys[0] ^ keys[self.points - 1]).bit_length() - 1
         self.size, self.per_side = 1, per_mean_side(self.bit)
         self.cuts = 3 if self.bit < 0 else 2 - self.bit % 3
@@ -56,6 +48,32 @@ class ColourTree:
         root.log_variance = 0
         self.extents[1].cube, self.extents[1].place, self.extents[2].start = 1, 0, self.points
         measure(self, 1, 0, self.points)
+
+    def part(self, first: cython.int, end: cython.int) -> tuple[slice, "ColourTree"]:
+        """The points of some nodes, and a tree in which those have no other neighbours. The nodes must be cubes."""
+        start, stop = self.extents[first].start, self.extents[end].start
+        part: ColourTree = ColourTree.__new__(ColourTree)
+        part.take_points(np.asarray(self.keys)[start:stop], np.asarray(self.position_sums)[start : stop + 1])
+        part.bit, part.size, part.per_side = self.bit, end - first, self.per_side
+        around = np.asarray(self.cube_neighbours[first - 1 : end]) - (first - 1)
+        around[(around < 0) | (around > part.size)] = around[0] = 0
+        part.cube_neighbours, part.cube_members = around, np.zeros((part.size + 1, 8), np.int32)
+        part.extents[part.size + 1].start = part.points
+        with cython.nogil:
+            for index in range(1, part.size + 1):
+                extent = self.extents + first - 1 + index
+                part.nodes[index] = self.nodes[first - 1 + index]
+                part.extents[index].cube, part.extents[index].place, part.cube_members[index, 0] = index, 0, index
+                measure(part, index, extent.start - start, extent[1].start - start)
+        return slice(start, stop), part
+
+    def take_points(self, keys: np.ndarray, position_sums: np.ndarray) -> None:
+        self.points, self.keys, self.position_sums, self.memory = len(keys), keys, position_sums, []
+        most_nodes: cython.Py_ssize_t = self.points + 2  # with the absent node, and one that marks the end
+        self.nodes = cython.cast(cython.pointer(Node), self.allocate(most_nodes * cython.sizeof(Node)))
+        self.extents = cython.cast(cython.pointer(Extent), self.allocate(most_nodes * cython.sizeof(Extent)))
+        stage_bytes = min(self.points, BLOCK_NODES) * cython.sizeof(Neighbours)
+        self.stage_neighbours = cython.cast(cython.pointer(Neighbours), self.allocate(stage_bytes))
 
     def allocate(self, size: cython.Py_ssize_t) -> cython.p_void:
         """Memory that lasts as long as the tree."""

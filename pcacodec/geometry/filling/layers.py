@@ -1,14 +1,15 @@
 """Where the layers of the blocks lie among the voxels.
 
 The network fills a block with a whole number of layers along each axis. If a cell's width is no whole number of voxels,
-the layers lie a little closer together than the voxels do, and off their centres.
+the layers lie a little closer together than the voxels do, and off their centres. A cell that is too wide for any
+network gets twice the layers of one half as wide, by interpolation.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pcacodec.stream.limits import CELL_STEPS
+from pcacodec.stream.limits import CELL_STEPS, MAX_CELL
 
 LEAN_BITS = 3
 FULL_LEAN = 1 << LEAN_BITS  # half a layer
@@ -26,12 +27,13 @@ class Layers(NamedTuple):
         return cls(width, origin * CELL_STEPS % width)
 
     @property
-    def side(self) -> int:
-        return -(-self.width // CELL_STEPS)
+    def zoom(self) -> int:
+        """The layers for each one that the network scores."""
+        return 1 if self.width <= MAX_CELL * CELL_STEPS else 2
 
     @property
-    def are_voxels(self) -> bool:
-        return self.width % CELL_STEPS == 0
+    def side(self) -> int:
+        return -(-self.width // (self.zoom * CELL_STEPS)) * self.zoom
 
     def around(self, low: int, high: int) -> np.ndarray:
         """The layers of the voxels from `low` to `high`, and at least one more at each end."""

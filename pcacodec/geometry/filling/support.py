@@ -4,10 +4,11 @@
 
 import cython
 import numpy as np
+from cython.cimports.pcacodec.core.morton import spread
 
-from pcacodec.core.morton import to_keys
-from pcacodec.core.neighbours import CORNERS
 from pcacodec.core.sorting import run_starts, sort_keys
+
+REMEMBERED = cython.declare(cython.Py_ssize_t, 16 * 16 * 16)  # cells, by the lowest bits of their keys
 
 
 def support_of(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -17,30 +18,39 @@ def support_of(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     among the eight centres around it, more to the nearer. That smooths the surface, where asking whether a cell holds
     any voxel would keep all of its noise.
     """
-    blocks, shares = _corner_shares(places)
-    keys, rows = sort_keys(np.concatenate([to_keys(blocks + corner.astype(np.int32)) for corner in CORNERS]))
+    cells, shares = _summed_shares(places)
+    keys, rows = sort_keys(cells)
     starts = np.flatnonzero(run_starts(keys))
-    return keys[starts], np.add.reduceat(shares.T.ravel()[rows], starts)
+    return keys[starts], np.add.reduceat(shares[rows], starts)
 
 
-def _corner_shares(places: cython.double[:, ::1]) -> tuple[np.ndarray, np.ndarray]:
-    """For each run of voxels in one block: the block's lowest corner, and the summed shares of its eight corners."""
-    all_blocks, all_shares = np.empty((len(places) + 1, 3), np.int32), np.zeros((len(places) + 1, 8), np.float32)
-    blocks: cython.int[:, ::1] = all_blocks
-    shares: cython.float[:, ::1] = all_shares
-    nearness = cython.declare(cython.float[3][2])  # by axis, to the lower and the upper corner
+def _summed_shares(places: cython.double[:, ::1]) -> tuple[np.ndarray, np.ndarray]:
+    """Cells' keys and shares. A share is added to its cell's last one if that is recent, which leaves few to sort."""
+    all_keys, all_shares = np.empty(8 * len(places) + 1, np.int64), np.empty(8 * len(places) + 1, np.float32)
+    all_keys[0] = -1  # where a cell that is not remembered points
+    keys: cython.longlong[::1] = all_keys
+    shares: cython.float[::1] = all_shares
+    last_rows: cython.Py_ssize_t[::1] = np.zeros(REMEMBERED, np.intp)
+    # For the lower and the upper corner, and then by axis. They are square, since Cython's pure mode swaps two sizes.
+    nearness = cython.declare(cython.float[3][3])
+    key_parts = cython.declare(cython.longlong[3][3])
     corner: cython.int
     axis: cython.int
-    run: cython.Py_ssize_t = -1
+    count: cython.Py_ssize_t = 1
     with cython.nogil:
         for i in range(places.shape[0]):
-            is_new: cython.int = run < 0
             for axis in range(3):
-                blocks[run + 1, axis] = cython.cast(cython.int, places[i, axis])
-                is_new |= blocks[run + 1, axis] != blocks[max(run, 0), axis]
-                nearness[axis][1] = places[i, axis] - blocks[run + 1, axis]
-                nearness[axis][0] = 1 - nearness[axis][1]
-            run += is_new
+                lower = cython.cast(cython.int, places[i, axis])
+                key_parts[0][axis], key_parts[1][axis] = spread(lower) << axis, spread(lower + 1) << axis
+                nearness[1][axis] = places[i, axis] - lower
+                nearness[0][axis] = 1 - nearness[1][axis]
             for corner in range(8):
-                shares[run, corner] += nearness[0][corner & 1] * nearness[1][corner >> 1 & 1] * nearness[2][corner >> 2]
-    return all_blocks[: run + 1], all_shares[: run + 1]
+                key = key_parts[corner & 1][0] | key_parts[corner >> 1 & 1][1] | key_parts[corner >> 2][2]
+                slot = key & REMEMBERED - 1
+                if keys[last_rows[slot]] != key:
+                    last_rows[slot], keys[count], shares[count] = count, key, 0
+                    count += 1
+                shares[last_rows[slot]] += (
+                    nearness[corner & 1][0] * nearness[corner >> 1 & 1][1] * nearness[corner >> 2][2]
+                )
+    return all_keys[1:count], all_shares[1:count]

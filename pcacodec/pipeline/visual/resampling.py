@@ -1,6 +1,7 @@
 """Makes a tile's new points: filled from coarse cells if it is a surface, and otherwise thinned."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from pcacodec.pipeline.visual.matching import Matching, Places
 from pcacodec.pipeline.visual.resolution import Resolution
 from pcacodec.stream.header import Coding, ColourMethod
 from pcacodec.stream.limits import MAX_FILLED_ORIGIN, tile_limit
+from pcacodec.system.workers import in_background
 
 # In steps. With its origin aligned, and on a lattice up to twice as fine, a tile this wide still fits a Morton key.
 MOST_EXTENT = 2**19
@@ -78,22 +80,27 @@ class Resampling(NamedTuple):
         else:
             new = _NewPositions(placed.xyz, Places.of_voxels(placed.order.keys), placed.order.rows)
         matching = Matching(places, own, new.places, runtime.spare_thread)
-        new_points, comparison = _carry_over(take_records(source, rows), new, matching, coding)
+        new_points, comparison = _carry_over(take_records(source, rows), new, matching, coding, runtime.spare_thread)
         return Resampled(new_points, matching.moves(resolution.step), placed, comparison)
 
 
 def _carry_over(
-    source: np.ndarray, new: _NewPositions, matching: Matching, coding: Coding
+    source: np.ndarray, new: _NewPositions, matching: Matching, coding: Coding, spare_thread: bool
 ) -> tuple[np.ndarray, Comparison | None]:
     """The new points' records, from the source's in the order of the matching."""
-    roles, points = coding.roles, take_records(source, matching.nearest_rows[new.order])
-    for name, values in zip(roles.position, new.xyz, strict=True):
+    roles, channels = coding.roles, [np.ascontiguousarray(source[name]) for name in coding.roles.colour]
+    to_blend = channels if coding.colour_method == ColourMethod.LOSSY else []  # a blend of labels is no label
+
+    def blend(some: list[np.ndarray]) -> list[np.ndarray]:
+        return [matching.blend(channel, coding.scale)[new.order] for channel in some]
+
+    later_channels = in_background(partial(blend, to_blend[1:]), spare_thread)
+    points = take_records(source, matching.nearest_rows[new.order])
+    comparison = Comparison(matching, luma_of(channels, coding.scale), new.order) if channels else None
+    columns = [*new.xyz, *blend(to_blend[:1]), *later_channels()]
+    for name, values in zip(roles.position + roles.colour, columns, strict=False):
         points[name] = values
-    channels = [np.ascontiguousarray(source[name]) for name in roles.colour]
-    if coding.colour_method == ColourMethod.LOSSY:  # a blend of labels is no label
-        for name, channel in zip(roles.colour, channels, strict=True):
-            points[name] = matching.blend(channel, coding.scale)[new.order]
-    return points, Comparison(matching, luma_of(channels, coding.scale), new.order) if channels else None
+    return points, comparison
 
 
 def _grid_for(xyz: list[np.ndarray], resolution: Resolution, units: Sequence[float]) -> Grid | None:

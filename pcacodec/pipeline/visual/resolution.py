@@ -11,16 +11,17 @@ from pcacodec.normals import find_normals
 from pcacodec.pipeline.survey import Survey
 from pcacodec.pipeline.visual.own_grid import OwnGrid, is_flat
 from pcacodec.pipeline.visual.spacing import Spacing, measure_spacing
-from pcacodec.stream.limits import CELL_STEPS, HIGHEST_RATE, LOWEST_RATE, MAX_CELL
+from pcacodec.stream.limits import CELL_STEPS, HIGHEST_RATE, LOWEST_RATE, MAX_WIDE_CELL
 
 # The best curves that were found, by rate. Only a search for a target goes below 1 or above 7.
 RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)
-VOXEL_WIDTHS = (48, 9, 7.5, 6.1, 4.5, 3.6, 3, 2.3, 1, 1)  # of the cells on a solid surface of voxels, in voxels
-VOXEL_COLOUR_RATES = (-1, 2.15, 2.8, 3.4, 3.95, 4.45, 4.95, 5.45, 7, HIGHEST_RATE)
+VOXEL_WIDTHS = (56, 12, 9.6, 7.2, 5.7, 4.3, 3.4, 2.8, 1, 1)  # of the cells on a solid surface of voxels, in voxels
+VOXEL_COLOUR_RATES = (-1, 2.15, 2.8, 3.45, 4, 4.55, 5.05, 5.6, 7, HIGHEST_RATE)
 SCAN_WIDTHS = (32, 4, 2.5, 1.5, 0.75, 0.35, 0.168, 0.1, 0.03, 0.001)  # of the cells of any other cloud, in spacings
 SCAN_COLOUR_RATES = (-1, 3.3, 3.8, 4.3, 4.7, 5.1, 5.55, 6.2, 8, HIGHEST_RATE)
 # A point that moves takes its colour along, so a busy pattern needs smaller cells. VOXEL_WIDTHS are for this contrast.
 USUAL_CONTRAST, CONTRAST_POWER, WIDTH_FACTORS = 4, -0.33, (0.65, 1.15)
+HALF_VOXELS_BELOW = 3.75  # the width, which is otherwise rounded to whole voxels
 
 SOLID_VOXELS = 1.25  # the most spacing, in voxels, that voxels without gaps between them have
 SPARSE_VOXELS = 4  # the most that still makes a cloud's own grid the one that `cell` counts in
@@ -66,7 +67,7 @@ class Curve:
     def resolution(self, rate: float, cell: int | None) -> Resolution:
         """That of a rate or, if it is given, of a cell."""
         width = cell or 2 ** float(np.interp(rate, RATES, np.log2(self._widths)))
-        voxels_a_step = math.ceil(round(width, 3) / MAX_CELL)
+        voxels_a_step = math.ceil(round(width, 3) / MAX_WIDE_CELL)
         cell_width = round(width / voxels_a_step * CELL_STEPS)
         if self._fills and cell_width > CELL_STEPS and (self._has_voxels or width >= LEAST_FILLED_SCAN):
             return self._at_step(self._spacing * voxels_a_step, cell_width)
@@ -90,7 +91,8 @@ def _is_sparse(spacing: Spacing, own: OwnGrid, sample: np.ndarray, dtype: np.dty
 
 
 def _voxel_widths(contrast: float) -> np.ndarray:
-    """Whole numbers, which fill best. Only a rate below 1 has cells that need larger voxels."""
+    """Whole numbers fill fastest, but among small cells they lie too far apart."""
     factor = np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *WIDTH_FACTORS) if contrast else 1
-    lowest, *widths = VOXEL_WIDTHS
-    return np.array([lowest, *(min(max(round(width * factor), min(width, 2)), MAX_CELL) for width in widths)])
+    widths = np.array(VOXEL_WIDTHS)
+    scaled = np.where(widths * factor < HALF_VOXELS_BELOW, np.rint(2 * widths * factor) / 2, np.rint(widths * factor))
+    return np.where((widths > 1) & (widths <= MAX_WIDE_CELL), scaled, widths)

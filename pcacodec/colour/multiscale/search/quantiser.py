@@ -50,12 +50,21 @@ class LossyEncoder(LossyCoder):
         self.trellis = TrellisSearch(self)
 
     def encode(
-        self, bits: Bits, keys: np.ndarray, step: float, yuv: np.ndarray, reference: Reference | None = None
+        self,
+        bits: Bits,
+        keys: np.ndarray,
+        step: float,
+        yuv: np.ndarray,
+        reference: Reference | None = None,
+        forks: bool = False,
     ) -> ColourTree:
         """Writes (n, 3) float32 colours. The children of the tree that it returns are what they decode to."""
-        self.colour_sums = running_sums((yuv * COLOUR_ONE).astype(np.int32))
+        self.aim_at(yuv)
         mean = np.asarray(self.colour_sums[len(keys)]) / COLOUR_ONE / len(keys)
-        return code_lossy(self, bits, keys, step, mean, reference=reference)
+        return code_lossy(self, bits, keys, step, mean, reference=reference, forks=forks)
+
+    def aim_at(self, yuv: np.ndarray) -> None:
+        self.colour_sums = running_sums((yuv * COLOUR_ONE).astype(np.int32))
 
     def wants_next_level(self) -> bool:
         """From level to level the gain falls, and the time doubles."""
