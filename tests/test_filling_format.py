@@ -30,7 +30,7 @@ def tile_voxels(header, tile):
     low, high = ([head.uint() for _ in range(3)] for _ in range(2))
     cuts, _, stray_count, threshold = head.uint(), head.uint(), head.uint(), head.sint()
     occupancy, filling = (load_weights(f"{name}-fast").tensors for name in ("geometry", "filling"))
-    cells = decode_occupancy(occupancy, tile.one(Kind.CELLS))
+    cells = decode_occupancy(filling, tile.one(Kind.CELLS))
     strays = decode_occupancy(occupancy, tile.one(Kind.OCCUPANCY)) if stray_count else []
     voxels = voxels_of(filling, header.coding.visual.cell_width, origin, low, high, cuts, threshold, cells, strays)
     return np.add(voxels, origin)

@@ -70,6 +70,7 @@ class FilledMode:
         """`width` is that of a cell, in 1 / CELL_STEPS of a voxel."""
         self._types, self._width, self._spare_thread = types, width, spare_thread
         self._tensors, self._occupancy, self._track = filling.tensors, occupancy, track
+        self._cell_occupancy = occupancy.with_still(filling)  # chosen cells are smoother than any cloud's voxels
         self._side = Layers(width, 0).side
         self._stray_level = 1 if self._side <= FINE_STRAYS_UP_TO else 2
 
@@ -84,7 +85,7 @@ class FilledMode:
         xyz = to_cells(voxels)
         bounds = _Bounds.around(xyz if own is voxels else to_cells(own), xyz)
         places = (xyz + [layers.phase / CELL_STEPS + 0.5 for layers in axes]) / width
-        cells = choose_cells(self._occupancy, places, width, self._history(grid))
+        cells = choose_cells(self._cell_occupancy, places, width, self._history(grid))
         blocks = self._blocks_within(cells.keys, filling_limit(len(voxels)))
         if blocks is None:
             return None
@@ -115,7 +116,7 @@ class FilledMode:
         )
         check(np.less_equal(low, high).all(), "a tile ends before it starts")
 
-        cells = self._occupancy.decode(tile.one(Kind.CELLS), cell_count, self._history(grid))
+        cells = self._cell_occupancy.decode(tile.one(Kind.CELLS), cell_count, self._history(grid))
         blocks = self._blocks_within(cells, filling_limit(count))
         if blocks is None:
             raise StreamError("the stream is damaged: a tile has too many blocks for its points")

@@ -1,18 +1,23 @@
-"""The recipes of `filling-PRESET`: a filling network for each size of cell."""
+"""The recipes of `filling-PRESET`: a filling network for each size of cell, and one that codes the cells."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from pcacodec.colour import DEFAULT_PRESET
+from pcacodec.core.bits import Bits
 from pcacodec.core.morton import to_cells, to_keys
 from pcacodec.core.sorting import rows_of
+from pcacodec.core.weights import Weights
 from pcacodec.geometry.filling import scorer
 from pcacodec.geometry.filling.blocks import list_blocks
 from pcacodec.geometry.filling.cells import choose_cells
 from pcacodec.geometry.occupancy import Occupancy
-from pcacodec.stream.limits import MAX_CELL
+from pcacodec.stream.limits import MAX_CELL, MAX_WIDE_CELL
+from pcacodec.training import recipes
 from pcacodec.training.filling_recording import RecordingScorer
+from pcacodec.training.recording import RecordingOccupancy
 from pcacodec.training.synthesis import Corpus, in_shell, voxelise
 from pcacodec.training.trainer import KEPT_PER_CLOUD, Cloud, NetworkRecipe, Tensors
 
@@ -23,6 +28,8 @@ ROUGH_SHARE, BOXES_SHARE = 0.15, 0.07
 BOXES, BOX_SIDES = 8, (24, 160)
 WAVES, WAVELENGTH_OCTAVES, MOST_STEEPNESS = 10, (4, 7.5), 0.06
 VOXELS_A_VIEW = 10_000  # times the square of the side
+CELL_ROUNDS = 30
+CELL_LEARNING = recipes.Learning(1e5, 1e6, (200, 75))  # slow, since the cells of all clouds are much alike
 # By side: the gain of a peak, and the least bend that makes one, in 1024ths of a nat.
 PEAKS = {2: (1664, 512), 3: (1152, 448), 4: (1024, 320), 5: (1152, 192), 6: (1344, 144), 7: (1472, 112), 8: (1600, 96)}
 
@@ -86,7 +93,7 @@ def _recipes(small: tuple[int, ...], large: tuple[int, ...], rounds: int) -> lis
 
 
 def _run_scorer(network: RecordingScorer, _: Tensors, cloud: Cloud, rng: np.random.Generator, side: int) -> float:
-    voxels, cells = _view(cloud, rng, side)
+    voxels, cells = _view(cloud, rng, side, Occupancy(DEFAULT_PRESET))
     blocks = list_blocks(cells)
     picks = rng.permutation(len(blocks.numbers))[:KEPT_PER_CLOUD]
     keys = to_keys(blocks.corners().T[picks])
@@ -99,18 +106,33 @@ def _run_scorer(network: RecordingScorer, _: Tensors, cloud: Cloud, rng: np.rand
     return KEPT_PER_CLOUD
 
 
-def _view(cloud: Cloud, rng: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
+def _cells_recipe(start: str) -> NetworkRecipe:
+    """Goes on from the occupancy network in the file `start`."""
+    (recipe,) = recipes.FILES[start]
+    learning = CELL_LEARNING.numbers()
+    return replace(recipe, run=_run_cells, learning=learning, rounds=CELL_ROUNDS, rate=recipe.rate / 2, start=start)
+
+
+def _run_cells(network: RecordingOccupancy, tensors: Tensors, cloud: Cloud, rng: np.random.Generator) -> float:
+    """The cells are those that the encoder chooses with the weights so far."""
+    side = round(2 ** rng.uniform(1, np.log2(MAX_WIDE_CELL)))
+    bits, (_, cells) = Bits(), _view(cloud, rng, side, Occupancy(DEFAULT_PRESET).with_still(Weights(b"", tensors)))
+    network.code(bits, cells, len(cells))
+    return len(bits.finish()) + 100
+
+
+def _view(cloud: Cloud, rng: np.random.Generator, side: int, occupancy: Occupancy) -> tuple[np.ndarray, np.ndarray]:
     """Some of a cloud's voxels, turned, mirrored and shifted at random, and the cells that the encoder chooses."""
     count = VOXELS_A_VIEW * side**2
     start = rng.integers(max(len(cloud[0]) - count, 0) + 1)
     voxels = to_cells(cloud[0][start : start + count])[:, rng.permutation(3)] * rng.choice([-1, 1], 3).astype(np.int32)
     voxels -= [axis.min() for axis in voxels.T] - rng.integers(8 * side, size=3)
     places = np.ascontiguousarray((voxels + 0.5) / side)
-    return voxels, choose_cells(Occupancy(DEFAULT_PRESET), places, side).keys
+    return voxels, choose_cells(occupancy, places, side).keys
 
 
 FILES = {
-    "filling-fast": _recipes((64, 32), (96, 64), rounds=30),
-    "filling-default": _recipes((128, 64), (192, 160), rounds=80),
-    "filling-best": _recipes((192, 128, 128), (256, 192, 192), rounds=50),
+    "filling-fast": [*_recipes((64, 32), (96, 64), rounds=30), _cells_recipe("geometry-fast")],
+    "filling-default": [*_recipes((128, 64), (192, 160), rounds=80), _cells_recipe("geometry-default")],
+    "filling-best": [*_recipes((192, 128, 128), (256, 192, 192), rounds=50), _cells_recipe("geometry-default")],
 }

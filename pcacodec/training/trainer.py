@@ -41,7 +41,7 @@ class NetworkRecipe:
     batch: int = 2048  # records for each step of the optimiser
     rate: float = 5e-3  # the optimiser's learning rate
     decay: float = 0.07  # and its weight decay
-    start: str | None = None  # for predicted frames: the file for still ones, whose network it starts from
+    start: str | None = None  # the file whose network it starts from, such as that for still frames
     reference_settings: tuple[float, ...] = ()  # and those settings that only they have
 
 

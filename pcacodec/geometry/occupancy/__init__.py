@@ -1,6 +1,7 @@
 """Lossless coding of a tile's occupied cells, as an octree. docs/format/occupancy.md specifies it."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,12 @@ class Occupancy:
         self.weights = load_weights(f"geometry-{preset}", weights_folder, digest)
         self.digest = self.weights.digest
         self.inter = InterWeights(f"geometry-inter-{preset}", weights_folder)
+
+    def with_still(self, weights: Weights) -> "Occupancy":
+        """One that takes the network for still frames from another file."""
+        other = copy(self)
+        other.weights, other.digest = weights, weights.digest
+        return other
 
     def encode(self, keys: np.ndarray, history: History | None = None) -> bytes:
         """The payload for one or more distinct rising Morton keys."""
