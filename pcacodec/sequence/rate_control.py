@@ -14,7 +14,7 @@ from pcacodec.stream.limits import HIGHEST_RATE, LOWEST_RATE, RATE_STEPS
 
 FIRST_RATE = 4
 # After so many frames, the span starts again if the rate that it should have had is further away than this.
-CHECKPOINTS = {1: 1.5, 3: 0.4, 6: 0.15}
+CHECKPOINTS = {1: 1.5, 3: 0.1, 6: 0.15}
 TOLERANCE = 0.025  # of the budget: a span that ends further from it is coded again
 MOST_EARLY_RESTARTS, MOST_LATE_RESTARTS = 3, 3
 
@@ -66,7 +66,8 @@ class RateControl:
         steady = self._rate_for(_both, slice(None), self._budget)
         if self._should_restart(steady):
             self.rates, self.done = _both(steady), 0
-        elif self.done < self._count:
+        elif self.done < self._count and (self.done > 1 or self._sizes.keys[self.done]):
+            # A key frame says too little of the predicted ones: to follow it would show as a pulse.
             self.rates = self._next_rates()
 
     def _lower_rates(self) -> Rates | None:
