@@ -59,7 +59,8 @@ class Curve:
         if not self._has_voxels:
             self._spacing = min(self._spacing, spacing.side / LEAST_SPACINGS)
         self._cell_unit = own.voxel if 0 < spacing.distance <= SPARSE_VOXELS * own.voxel else self._spacing
-        self._widths = _voxel_widths(spacing.contrast) if self._has_voxels else np.array(SCAN_WIDTHS)
+        self.width_factor = _width_factor(spacing.contrast) if self._has_voxels else 1
+        self._widths = _voxel_widths(self.width_factor) if self._has_voxels else np.array(SCAN_WIDTHS)
 
     def colour_rate(self, rate: float) -> float:
         return float(np.interp(rate, RATES, VOXEL_COLOUR_RATES if self._has_voxels else SCAN_COLOUR_RATES))
@@ -90,9 +91,12 @@ def _is_sparse(spacing: Spacing, own: OwnGrid, sample: np.ndarray, dtype: np.dty
     return spacing.is_ground or own.has_whole_numbers or is_tiny or not all(map(is_flat, further))
 
 
-def _voxel_widths(contrast: float) -> np.ndarray:
+def _width_factor(contrast: float) -> float:
+    return float(np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *WIDTH_FACTORS)) if contrast else 1
+
+
+def _voxel_widths(factor: float) -> np.ndarray:
     """Whole numbers fill fastest, but among small cells they lie too far apart."""
-    factor = np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *WIDTH_FACTORS) if contrast else 1
     widths = np.array(VOXEL_WIDTHS)
     scaled = np.where(widths * factor < HALF_VOXELS_BELOW, np.rint(2 * widths * factor) / 2, np.rint(widths * factor))
     return np.where((widths > 1) & (widths <= MAX_WIDE_CELL), scaled, widths)
