@@ -81,7 +81,7 @@ class Encoder:
         if options.visual:
             from pcacodec.pipeline.visual.resolution import Curve
 
-            self._curve = Curve(cloud, self._seen, self._units, may_merge=not self._ordered)
+            self._curve = Curve(cloud, self._seen, self._units, not self._ordered, in_sequence=before is not None)
         if before:
             self._regions, self._curve, _ = before.plan_for(self._plan, sample)
 

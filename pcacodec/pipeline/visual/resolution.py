@@ -13,14 +13,30 @@ from pcacodec.pipeline.visual.own_grid import OwnGrid, is_flat
 from pcacodec.pipeline.visual.spacing import Spacing, measure_spacing
 from pcacodec.stream.limits import CELL_STEPS, HIGHEST_RATE, LOWEST_RATE, MAX_WIDE_CELL
 
-# The best curves that were found, by rate. Only a search for a target goes below 1 or above 7.
-RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)
-VOXEL_WIDTHS = (56, 12, 9.6, 7.2, 5.7, 4.3, 3.4, 2.8, 1, 1)  # of the cells on a solid surface of voxels, in voxels
-VOXEL_COLOUR_RATES = (-1, 2.15, 2.8, 3.45, 4, 4.55, 5.05, 5.6, 7, HIGHEST_RATE)
-SCAN_WIDTHS = (32, 4, 2.5, 1.5, 0.75, 0.35, 0.168, 0.1, 0.03, 0.001)  # of the cells of any other cloud, in spacings
-SCAN_COLOUR_RATES = (-1, 3.3, 3.8, 4.3, 4.7, 5.1, 5.55, 6.2, 8, HIGHEST_RATE)
-# A point that moves takes its colour along, so a busy pattern needs smaller cells. VOXEL_WIDTHS are for this contrast.
-USUAL_CONTRAST, CONTRAST_POWER, WIDTH_FACTORS = 4, -0.33, (0.65, 1.15)
+
+class _Table(NamedTuple):
+    """The best curve that was found for a kind of cloud, at each of the RATES."""
+
+    widths: tuple[float, ...]  # of the cells: in voxels on a solid surface of those, and otherwise in spacings
+    colour_rates: tuple[float, ...]
+    width_factors: tuple[float, float] = (1, 1)  # the least and the most that the colour's contrast may ask for
+
+
+RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)  # only a search for a target goes below 1 or above 7
+VOXELS = _Table(
+    (56, 12, 9.6, 7.2, 5.7, 4.3, 3.4, 2.8, 1, 1),
+    (-1, 2.15, 2.8, 3.45, 4, 4.55, 4.97, 5.6, 7, HIGHEST_RATE),
+    (0.65, 1.15),
+)
+# Prediction makes cells cheaper, and a coarse surface that is chosen anew in each frame wobbles.
+MOVING_VOXELS = _Table(
+    (56, 8, 7, 6, 5, 4, 3, 2.5, 1, 1), (-1, 2.15, 2.8, 3.45, 4.05, 4.6, 5.2, 5.9, 7.2, HIGHEST_RATE), (0.65, 1)
+)
+SCANS = _Table(
+    (32, 4, 2.5, 1.5, 0.75, 0.35, 0.168, 0.1, 0.03, 0.001), (-1, 3.3, 3.8, 4.3, 4.7, 5.1, 5.55, 6.2, 8, HIGHEST_RATE)
+)
+# A point that moves takes its colour along, so a busy pattern needs smaller cells. The tables are for this contrast.
+USUAL_CONTRAST, CONTRAST_POWER = 4, -0.33
 HALF_VOXELS_BELOW = 3.75  # the width, which is otherwise rounded to whole voxels
 
 SOLID_VOXELS = 1.25  # the most spacing, in voxels, that voxels without gaps between them have
@@ -46,7 +62,9 @@ class Resolution(NamedTuple):
 class Curve:
     """A cloud's way from the lowest rate to the highest."""
 
-    def __init__(self, cloud: ChunkedCloud, seen: Survey, units: np.ndarray, may_merge: bool) -> None:
+    def __init__(
+        self, cloud: ChunkedCloud, seen: Survey, units: np.ndarray, may_merge: bool, in_sequence: bool
+    ) -> None:
         """`units` is the length of each axis's unit."""
         columns = [seen.sample[name] for name in find_roles(cloud.dtype).position]
         spacing = measure_spacing(cloud, np.array(columns, np.float64), units, seen.scale)
@@ -59,11 +77,12 @@ class Curve:
         if not self._has_voxels:
             self._spacing = min(self._spacing, spacing.side / LEAST_SPACINGS)
         self._cell_unit = own.voxel if 0 < spacing.distance <= SPARSE_VOXELS * own.voxel else self._spacing
-        self.width_factor = _width_factor(spacing.contrast) if self._has_voxels else 1
-        self._widths = _voxel_widths(self.width_factor) if self._has_voxels else np.array(SCAN_WIDTHS)
+        table = (MOVING_VOXELS if in_sequence else VOXELS) if self._has_voxels else SCANS
+        self.width_factor, self._colour_rates = _width_factor(spacing.contrast, table), table.colour_rates
+        self._widths = _voxel_widths(table, self.width_factor) if self._has_voxels else np.array(table.widths)
 
     def colour_rate(self, rate: float) -> float:
-        return float(np.interp(rate, RATES, VOXEL_COLOUR_RATES if self._has_voxels else SCAN_COLOUR_RATES))
+        return float(np.interp(rate, RATES, self._colour_rates))
 
     def resolution(self, rate: float, cell: int | None) -> Resolution:
         """That of a rate or, if it is given, of a cell."""
@@ -91,12 +110,12 @@ def _is_sparse(spacing: Spacing, own: OwnGrid, sample: np.ndarray, dtype: np.dty
     return spacing.is_ground or own.has_whole_numbers or is_tiny or not all(map(is_flat, further))
 
 
-def _width_factor(contrast: float) -> float:
-    return float(np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *WIDTH_FACTORS)) if contrast else 1
+def _width_factor(contrast: float, table: _Table) -> float:
+    return float(np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *table.width_factors)) if contrast else 1
 
 
-def _voxel_widths(factor: float) -> np.ndarray:
+def _voxel_widths(table: _Table, factor: float) -> np.ndarray:
     """Whole numbers fill fastest, but among small cells they lie too far apart."""
-    widths = np.array(VOXEL_WIDTHS)
+    widths = np.array(table.widths)
     scaled = np.where(widths * factor < HALF_VOXELS_BELOW, np.rint(2 * widths * factor) / 2, np.rint(widths * factor))
     return np.where((widths > 1) & (widths <= MAX_WIDE_CELL), scaled, widths)
