@@ -70,7 +70,10 @@ def train_file(
     for index, recipe in enumerate(networks):
         run = recipe.name if origin is None else f"{recipe.name}-from-{origin.digest.hex()}"
         checkpoint = checkpoint_of(folder, name, run, seed)
-        state = list(np.load(checkpoint).values()) if checkpoint.exists() else origin and first_state(recipe, origin)
+        if checkpoint.exists():
+            state: list[np.ndarray] | None = list(np.load(checkpoint).values())
+        else:
+            state = None if origin is None else first_state(recipe, origin)
         trainer = Trainer(recipe, seed, state, _start_of(recipe, folder))
         for done in trainer.train(tensors, clouds):
             _save(checkpoint, trainer.state())
