@@ -43,7 +43,9 @@ def ranks_of(tensors, side, zoom, cell_keys, lean):
         return before < value >= after and 2 * value > before + after + least_bend // zoom**2
 
     peak_gain, least_bend = map(int, tensors[f"fill{side}.settings"])
-    return {site: value + peak_gain * any(is_peak(site, axis) for axis in AXES) for site, value in values.items()}
+    return {
+        site: value + peak_gain * zoom * any(is_peak(site, axis) for axis in AXES) for site, value in values.items()
+    }
 
 
 def voxels_of(tensors, width, origin, low, high, cuts, threshold, cell_keys, stray_keys):

@@ -319,8 +319,9 @@ def test_the_shape_improves_between_whole_rates_too():
     assert all(finer < 1.05 * coarser for coarser, finer in pairwise(errors))
 
 
-def test_a_large_tiles_colour_has_lanes_and_no_seam():
-    cloud = voxel_cloud(95)
+def test_a_large_tiles_colour_has_lanes_and_no_seam(monkeypatch):
+    monkeypatch.setattr("pcacodec.colour.multiscale.models.LEAST_POINTS", 50_000)
+    cloud = voxel_cloud(70)
     stream = pcacodec.encode(cloud, cell=1, rate=6, threads=2)
     assert stream == pcacodec.encode(cloud, cell=1, rate=6, threads=1)
     ((_, tile),) = StreamReader(io.BytesIO(stream)).tiles()
@@ -336,3 +337,9 @@ def test_a_large_tiles_colour_has_lanes_and_no_seam():
         assert (
             np.abs(preview.rgb.astype(int) - decoded.rgb[cKDTree(decoded.xyz).query(preview.xyz)[1]]).mean() < 8 * level
         )
+
+
+@pytest.mark.parametrize("rate", [1, 1.5, 2, 2.5, 3])
+def test_filling_keeps_about_the_number_of_points(rate):
+    xyz = voxel_cloud(60).xyz
+    assert 0.9 * len(xyz) < len(round_trip(xyz, rate=rate)[0]) < 1.5 * len(xyz)

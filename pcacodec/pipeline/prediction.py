@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_PREDICTED_TILES, MAX_PREDICTED_POINTS = 64, 2**23  # of a frame. The format fixes these two.
 MOST_IMBALANCE = 1.5  # times the points that a frame's own regions would put in their fullest
 MOST_STEP_CHANGE = 0.15  # of the step that a frame would take by itself
-MOST_WIDENING = 1.3  # or narrowing, of the cells that its colour asks for
+MOST_BUSYNESS_CHANGE = 0.5  # of its colour, which sets the width of its cells
 COMPARED_CELL = 4
 
 Place = tuple[int, int]  # a tile's region, and how many tiles of that region come before it
@@ -91,7 +91,7 @@ def _curve_fits(earlier: "Curve", own: "Curve") -> bool:
     """Whether the two differ only as much as two measurements of one kind of cloud do."""
     old, new = (curve.resolution(DEFAULT_RATE, COMPARED_CELL) for curve in (earlier, own))
     are_alike = all(map(_are_alike, old.lattices, new.lattices))
-    is_as_busy = max(earlier.width_factor / own.width_factor, own.width_factor / earlier.width_factor) <= MOST_WIDENING
+    is_as_busy = abs(earlier.busyness - own.busyness) <= MOST_BUSYNESS_CHANGE
     is_as_fine = old.cell_width == new.cell_width and abs(old.step / new.step - 1) <= MOST_STEP_CHANGE
     return are_alike and is_as_busy and is_as_fine
 

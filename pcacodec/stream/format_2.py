@@ -29,6 +29,8 @@ ALL_FLAGS = 127
 # Names that take one byte. A whole stream may be only a few hundred.
 WORDS = ("x", "y", "z", "red", "green", "blue", "alpha", "nx", "ny", "nz", "fast", "default", "best", "multiscale")
 ROLE_UNIT = 16  # a property's role and type share one number: role * ROLE_UNIT + type
+# No properties stand for these: float32 positions and uint8 colour.
+USUAL_PROPERTIES = [("x", 0x19), ("y", 0x29), ("z", 0x39), ("red", 0x41), ("green", 0x51), ("blue", 0x61)]
 MAX_SORT_KEYS = 3
 
 
@@ -156,15 +158,21 @@ def _read_edits(source: Reader) -> tuple[tuple[str, float], ...]:
 
 
 def _write_properties(out: Writer, coding: Coding) -> None:
-    out.uint(len(coding.property_roles))
-    for (name, kind), role in zip(properties_of(coding.dtype), coding.property_roles, strict=True):
+    properties = [
+        (name, role * ROLE_UNIT + fields.TYPES.index(kind.str[1:]))
+        for (name, kind), role in zip(properties_of(coding.dtype), coding.property_roles, strict=True)
+    ]
+    listed = [] if properties == USUAL_PROPERTIES else properties
+    out.uint(len(listed))
+    for name, number in listed:
         _write_word(out, name)
-        out.uint(role * ROLE_UNIT + fields.TYPES.index(kind.str[1:]))
+        out.uint(number)
 
 
 def _read_properties(source: Reader) -> tuple[np.dtype, tuple[Role, ...]]:
     most = (max(Role) + 1) * ROLE_UNIT - 1
     properties = [(_read_word(source), source.uint(most)) for _ in range(source.uint(MAX_PROPERTIES))]
+    properties = properties or USUAL_PROPERTIES
     dtype = fields.record_type([(name, number % ROLE_UNIT) for name, number in properties])
     roles = tuple(Role(number // ROLE_UNIT) for _, number in properties)
     given = Counter(role for role in roles if role != Role.OTHER)

@@ -17,7 +17,7 @@ from pcacodec.motion.learning import Learnt
 from pcacodec.system.workers import in_background
 
 LANES = 2
-LEAST_POINTS = 100_000  # with fewer, a second thread saves less time than a lane's bytes are worth
+LEAST_POINTS = 300_000  # with fewer, a lane costs about 1% and saves little time
 
 
 def code_lanes(

@@ -12,6 +12,7 @@ from pcacodec.geometry.occupancy import Occupancy, code_cells
 from pcacodec.motion.history import History
 
 EVEN_SUPPORT = 0.42  # of the usual. A cell with this much is as good kept as left out.
+EVEN_SCAN_SUPPORT = 0.24  # the same for a scan, whose sparser parts would otherwise become holes
 # By the cells' width:
 WIDTHS = (2, 3, 4, 6)
 NATS = (60, 32, 22, 22)  # what the usual support is worth. Less gives fewer bytes, and a smoother surface.
@@ -27,12 +28,14 @@ class Cells(NamedTuple):
     voxels: float  # how many to fill them with. Those of sparse parts do not count.
 
 
-def choose_cells(occupancy: Occupancy, places: np.ndarray, width: float, history: History | None = None) -> Cells:
+def choose_cells(
+    occupancy: Occupancy, places: np.ndarray, width: float, history: History | None = None, is_scan: bool = False
+) -> Cells:
     """Codes cells for the voxels at (n, 3) `places`, which are in cells. A cell is `width` voxels wide."""
     candidates, support = support_of(places)
     # Voxelisers differ in how thick a surface they leave, so support counts against what is usual in this tile.
     usual = max(np.square(support).sum() / support.sum(), THINNEST_SURFACE * width**2)
-    worths = (support / usual - EVEN_SUPPORT) * np.interp(width, WIDTHS, NATS)
+    worths = (support / usual - (EVEN_SCAN_SUPPORT if is_scan else EVEN_SUPPORT)) * np.interp(width, WIDTHS, NATS)
     if history is not None and history.before is not None:
         worths *= PREDICTED_WORTH
     bits = Bits()

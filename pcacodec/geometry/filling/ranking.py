@@ -57,11 +57,12 @@ class Ranking:
         # hole. But a line through the surface has a peak somewhere, so peaks gain.
         settings = read_settings(tensors, network_name(scored_side), 2)[:2]
         gain, least_bend = np.clip(settings, 0, MOST_SETTING).astype(int).tolist()
+        gain *= zoom  # or the slopes beside a peak, which have more layers now, would thicken the surface
         peaks = np.zeros(ranks.shape, np.uint8)
         for axis in range(3):
             lines[axis].mark_peaks(ranks, LEAST_RANK, least_bend // zoom**2, peaks)
         ranks += np.multiply(peaks, gain, dtype=np.int16)
-        self._ranks, self._sure = ranks, int(np.interp(self._side, SIDES, SURE_PEAKS)) + gain
+        self._ranks, self._sure = ranks, int(np.interp(scored_side, SIDES, SURE_PEAKS)) + gain
 
     def threshold_for(self, count: float) -> int:
         """The rank that about this many voxels are above, or a lower one if that would leave holes."""

@@ -74,7 +74,7 @@ class Resampling(NamedTuple):
             places, rows = Places.sort(_in_steps(xyz, grid, scales))
         own = np.flatnonzero(rows < len(points)) if len(beyond) else slice(None)
 
-        placed = _fill(grid, places.keys, own, coding, runtime) if resolution.cell_width else None
+        placed = self._fill(grid, places.keys, own, coding, runtime) if resolution.cell_width else None
         if placed is None:
             new = _thin(rounding.apply(points), names, grid, scales)
         else:
@@ -82,6 +82,14 @@ class Resampling(NamedTuple):
         matching = Matching(places, own, new.places, runtime.spare_thread)
         new_points, comparison = _carry_over(take_records(source, rows), new, matching, coding, runtime.spare_thread)
         return Resampled(new_points, matching.moves(resolution.step), placed, comparison)
+
+    def _fill(
+        self, grid: Grid, keys: np.ndarray, own: np.ndarray | slice, coding: Coding, runtime: Runtime
+    ) -> Placed | None:
+        voxels = keys[run_starts(keys)]
+        own_voxels = voxels if isinstance(own, slice) else keys[own][run_starts(keys[own])]
+        placed = runtime.geometry_coder(coding).filled_mode().fill(grid, voxels, own_voxels, self.resolution.is_scan)
+        return placed if placed and len(placed.order.keys) <= tile_limit(coding.dtype.itemsize) else None
 
 
 def _carry_over(
@@ -126,13 +134,6 @@ def _in_steps(xyz: list[np.ndarray], grid: Grid, scales: Sequence[float]) -> np.
     for column, values, axis, scale in zip(places.T, xyz, grid, scales, strict=True):
         np.multiply(values - axis.lattice.values(np.array([axis.origin]), np.dtype("f8")), scale, out=column)
     return places
-
-
-def _fill(grid: Grid, keys: np.ndarray, own: np.ndarray | slice, coding: Coding, runtime: Runtime) -> Placed | None:
-    voxels = keys[run_starts(keys)]
-    own_voxels = voxels if isinstance(own, slice) else keys[own][run_starts(keys[own])]
-    placed = runtime.geometry_coder(coding).filled_mode().fill(grid, voxels, own_voxels)
-    return placed if placed and len(placed.order.keys) <= tile_limit(coding.dtype.itemsize) else None
 
 
 def _thin(rounded: np.ndarray, names: Sequence[str], grid: Grid, scales: Sequence[float]) -> _NewPositions:

@@ -19,24 +19,22 @@ class _Table(NamedTuple):
 
     widths: tuple[float, ...]  # of the cells: in voxels on a solid surface of those, and otherwise in spacings
     colour_rates: tuple[float, ...]
-    width_factors: tuple[float, float] = (1, 1)  # the least and the most that the colour's contrast may ask for
+    plain_up_to: float = 0  # the contrast, above which the widths go over to the BUSY_WIDTHS
 
 
 RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)  # only a search for a target goes below 1 or above 7
 VOXELS = _Table(
-    (56, 12, 9.6, 7.2, 5.7, 4.3, 3.4, 2.8, 1, 1),
-    (-1, 2.15, 2.8, 3.45, 4, 4.55, 4.97, 5.6, 7, HIGHEST_RATE),
-    (0.65, 1.15),
+    (56, 14, 12, 8, 7, 5, 4, 3, 1, 1), (-1, 2.2, 2.85, 3.45, 4, 4.55, 4.97, 5.6, 7, HIGHEST_RATE), plain_up_to=2.6
 )
 # Prediction makes cells cheaper, and a coarse surface that is chosen anew in each frame wobbles.
 MOVING_VOXELS = _Table(
-    (56, 8, 7, 6, 5, 4, 3, 2.5, 1, 1), (-1, 2.15, 2.8, 3.45, 4.05, 4.6, 5.2, 5.9, 7.2, HIGHEST_RATE), (0.65, 1)
+    (56, 8, 7, 6, 5, 4, 3, 2.5, 1, 1), (-1, 2.15, 2.8, 3.45, 4.05, 4.6, 5.2, 5.9, 7.2, HIGHEST_RATE), plain_up_to=4.5
 )
 SCANS = _Table(
     (32, 4, 2.5, 1.5, 0.75, 0.35, 0.168, 0.1, 0.03, 0.001), (-1, 3.3, 3.8, 4.3, 4.7, 5.1, 5.55, 6.2, 8, HIGHEST_RATE)
 )
-# A point that moves takes its colour along, so a busy pattern needs smaller cells. The tables are for this contrast.
-USUAL_CONTRAST, CONTRAST_POWER = 4, -0.33
+# A point that moves takes its colour along, so a busy pattern needs smaller cells.
+BUSY_CONTRAST, BUSY_WIDTHS = 9, (56, 7, 6, 5, 4, 3, 3, 2, 1, 1)
 HALF_VOXELS_BELOW = 3.75  # the width, which is otherwise rounded to whole voxels
 
 SOLID_VOXELS = 1.25  # the most spacing, in voxels, that voxels without gaps between them have
@@ -52,6 +50,7 @@ class Resolution(NamedTuple):
     step: float  # between the new points, in the unit that all axes share
     lattices: tuple[Decimal | Affine, ...]  # on which they lie
     cell_width: int  # in 1 / CELL_STEPS of a step, or 0 if the points are only rounded
+    is_scan: bool  # and no solid surface of voxels
 
     @property
     def margins(self) -> list[float]:
@@ -78,8 +77,9 @@ class Curve:
             self._spacing = min(self._spacing, spacing.side / LEAST_SPACINGS)
         self._cell_unit = own.voxel if 0 < spacing.distance <= SPARSE_VOXELS * own.voxel else self._spacing
         table = (MOVING_VOXELS if in_sequence else VOXELS) if self._has_voxels else SCANS
-        self.width_factor, self._colour_rates = _width_factor(spacing.contrast, table), table.colour_rates
-        self._widths = _voxel_widths(table, self.width_factor) if self._has_voxels else np.array(table.widths)
+        self._colour_rates = table.colour_rates
+        self.busyness = _busyness(spacing.contrast, table.plain_up_to) if self._has_voxels else 0
+        self._widths = _voxel_widths(table, self.busyness) if self._has_voxels else np.array(table.widths)
 
     def colour_rate(self, rate: float) -> float:
         return float(np.interp(rate, RATES, self._colour_rates))
@@ -96,7 +96,7 @@ class Curve:
     def _at_step(self, step: float, cell_width: int) -> Resolution:
         step = step if self._has_voxels else float(f"{step:.{STEP_DIGITS}g}") or NO_STEP
         lattices = tuple(self._own.lattice(axis, step, self._has_voxels, bool(cell_width)) for axis in range(3))
-        return Resolution(step, lattices, cell_width)
+        return Resolution(step, lattices, cell_width, not self._has_voxels)
 
 
 def _is_sparse(spacing: Spacing, own: OwnGrid, sample: np.ndarray, dtype: np.dtype) -> bool:
@@ -110,12 +110,12 @@ def _is_sparse(spacing: Spacing, own: OwnGrid, sample: np.ndarray, dtype: np.dty
     return spacing.is_ground or own.has_whole_numbers or is_tiny or not all(map(is_flat, further))
 
 
-def _width_factor(contrast: float, table: _Table) -> float:
-    return float(np.clip((contrast / USUAL_CONTRAST) ** CONTRAST_POWER, *table.width_factors)) if contrast else 1
+def _busyness(contrast: float, plain_up_to: float) -> float:
+    """From 0 for plain colour to 1."""
+    return math.log(min(max(contrast, plain_up_to), BUSY_CONTRAST) / plain_up_to, BUSY_CONTRAST / plain_up_to)
 
 
-def _voxel_widths(table: _Table, factor: float) -> np.ndarray:
+def _voxel_widths(table: _Table, busyness: float) -> np.ndarray:
     """Whole numbers fill fastest, but among small cells they lie too far apart."""
-    widths = np.array(table.widths)
-    scaled = np.where(widths * factor < HALF_VOXELS_BELOW, np.rint(2 * widths * factor) / 2, np.rint(widths * factor))
-    return np.where((widths > 1) & (widths <= MAX_WIDE_CELL), scaled, widths)
+    widths = np.power(table.widths, 1 - busyness) * np.power(BUSY_WIDTHS, busyness)
+    return np.where(widths < HALF_VOXELS_BELOW, np.rint(2 * widths) / 2, np.rint(widths))
