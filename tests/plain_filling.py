@@ -43,9 +43,9 @@ def ranks_of(tensors, side, zoom, cell_keys, lean):
         return before < value >= after and 2 * value > before + after + least_bend // zoom**2
 
     peak_gain, least_bend = map(int, tensors[f"fill{side}.settings"])
-    return {
-        site: value + peak_gain * zoom * any(is_peak(site, axis) for axis in AXES) for site, value in values.items()
-    }
+    peaks = {site: value for site, value in values.items() if any(is_peak(site, axis) for axis in AXES)}
+    sure = -1792 - 128 * max(side - 4, 0)
+    return values | {site: 32767 if value > sure else value + peak_gain for site, value in peaks.items()}
 
 
 def voxels_of(tensors, width, origin, low, high, cuts, threshold, cell_keys, stray_keys):

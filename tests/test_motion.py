@@ -216,7 +216,8 @@ def test_coarse_colour_is_predicted_on_a_moving_grid_and_may_turn_fine(frames, r
 def test_the_plain_build_writes_the_same_bytes():
     program = "from moving import *; print(round_trip(Lossy(), [blob(radius=15), blob(turn=0.05, radius=15)])[1][0])"
     environment = os.environ | {"PCACODEC_SIMD": "plain"}
-    printed = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parent, env=environment)
+    find_helpers = f"import sys; sys.path.append({str(Path(__file__).parent)!r})"
+    printed = subprocess.check_output([sys.executable, "-c", f"{find_helpers}; {program}"], env=environment)
     assert printed.decode().strip() == str(round_trip(Lossy(), [blob(radius=15), blob(turn=0.05, radius=15)])[1][0])
 
 

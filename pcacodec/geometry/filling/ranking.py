@@ -25,9 +25,10 @@ LEAST_RANK = LEAST_SCORE * RANK_A_SCORE
 MOST_SETTING = 2**13  # so that ranks stay within an int16
 RANKS = range(-(2**15), 2**15)
 RANK_SAMPLE = 2**18  # ranks, which is enough to place a threshold
-# By side, the value above which the encoder keeps every peak: a chance of 15 or 10%. A flat floor has nothing but
-# peaks, all nearly alike, so a count that was a little short would leave holes in it.
-SIDES, SURE_PEAKS = (4, 8), (-1792, -2304)
+# By the network's side, the value above which a peak is always kept: a chance of 15 to 10%. A flat floor has nothing
+# but peaks, all nearly alike, so a threshold that was a little high would leave holes in it.
+SURE_PEAKS = {2: -1792, 3: -1792, 4: -1792, 5: -1920, 6: -2048, 7: -2176, 8: -2304}
+SURE_RANK = RANKS[-1]
 
 
 class Ranking:
@@ -57,20 +58,21 @@ class Ranking:
         # hole. But a line through the surface has a peak somewhere, so peaks gain.
         settings = read_settings(tensors, network_name(scored_side), 2)[:2]
         gain, least_bend = np.clip(settings, 0, MOST_SETTING).astype(int).tolist()
-        gain *= zoom  # or the slopes beside a peak, which have more layers now, would thicken the surface
         peaks = np.zeros(ranks.shape, np.uint8)
         for axis in range(3):
             lines[axis].mark_peaks(ranks, LEAST_RANK, least_bend // zoom**2, peaks)
-        ranks += np.multiply(peaks, gain, dtype=np.int16)
-        self._ranks, self._sure = ranks, int(np.interp(scored_side, SIDES, SURE_PEAKS)) + gain
+        sites = np.flatnonzero(peaks.view(bool))
+        values = ranks.take(sites)
+        ranks.put(sites, np.where(values > SURE_PEAKS[scored_side], SURE_RANK, values + gain))
+        self._ranks = ranks
 
     def threshold_for(self, count: float) -> int:
-        """The rank that about this many voxels are above, or a lower one if that would leave holes."""
+        """The rank that about this many voxels are above, or else all the sure peaks."""
         if count >= self._ranks.size:
             return HOPELESS * RANK_A_SCORE
         sample = np.sort(self._ranks[:, :: max(self._ranks.size // RANK_SAMPLE, 1)], axis=None)
         by_count = int(sample[-1 - int(len(sample) * count / self._ranks.size)])
-        return max(min(by_count, self._sure), HOPELESS * RANK_A_SCORE)
+        return max(min(by_count, SURE_RANK - 1), HOPELESS * RANK_A_SCORE)
 
     def layers_above(self, threshold: int) -> list[np.ndarray]:
         """The layers along x, y and z of the voxels whose rank is above the threshold."""

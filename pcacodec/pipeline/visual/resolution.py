@@ -24,7 +24,7 @@ class _Table(NamedTuple):
 
 RATES = (LOWEST_RATE, 1, 2, 3, 4, 5, 6, 7, 9, HIGHEST_RATE)  # only a search for a target goes below 1 or above 7
 VOXELS = _Table(
-    (56, 14, 12, 8, 7, 5, 4, 3, 1, 1), (-1, 2.2, 2.85, 3.45, 4, 4.55, 4.97, 5.6, 7, HIGHEST_RATE), plain_up_to=2.6
+    (56, 14, 12, 8, 7, 5, 4, 3.2, 1, 1), (-1, 2.2, 2.85, 3.45, 4, 4.55, 4.97, 5.6, 7, HIGHEST_RATE), plain_up_to=2.6
 )
 # Prediction makes cells cheaper, and a coarse surface that is chosen anew in each frame wobbles.
 MOVING_VOXELS = _Table(
