@@ -1,6 +1,6 @@
 """Positions as coarse cells that a network fills with voxels, and strays for what that misses. It suits surfaces."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from pcacodec.motion.history import History
 from pcacodec.stream.limits import CELL_STEPS, MAX_FILLED_ORIGIN, filling_limit
 from pcacodec.stream.tile import Kind, Tile
 from pcacodec.stream.wire import Reader, Writer, check
+
+if TYPE_CHECKING:
+    from pcacodec.geometry.filling.cells import Preference
 
 LAST_VOXEL = 2**MAX_DEPTH - 1
 ALL_CUTS = 2**6 - 1
@@ -74,11 +77,10 @@ class FilledMode:
         self._side = Layers(width, 0).side
         self._stray_level = 1 if self._side <= FINE_STRAYS_UP_TO else 2
 
-    def fill(self, grid: Grid, voxels: np.ndarray, own: np.ndarray, is_scan: bool) -> Placed | None:
+    def fill(self, grid: Grid, voxels: np.ndarray, own: np.ndarray, preference: "Preference") -> Placed | None:
         """Codes a surface, and returns the points that it decodes to, or None if the format cannot hold it.
 
         Both are distinct rising keys: `own` of the tile's voxels, and `voxels` of those and the ones just beyond it.
-        A scan's points were rounded to those voxels, and leave gaps between them.
         """
         from pcacodec.geometry.filling.cells import choose_cells
 
@@ -86,7 +88,7 @@ class FilledMode:
         xyz = to_cells(voxels)
         bounds = _Bounds.around(xyz if own is voxels else to_cells(own), xyz)
         places = (xyz + [layers.phase / CELL_STEPS + 0.5 for layers in axes]) / width
-        cells = choose_cells(self._cell_occupancy, places, width, self._history(grid), is_scan)
+        cells = choose_cells(self._cell_occupancy, places, width, self._history(grid), preference)
         blocks = self._blocks_within(cells.keys, filling_limit(len(voxels)))
         if blocks is None:
             return None

@@ -38,6 +38,7 @@ class Quality(NamedTuple):
 
     rate: float  # of a visual stream's positions and normals
     colour_rate: float
+    fidelity: float = 1  # of filled cells to the surface, against their bits
 
 
 def encode_stream(
@@ -108,8 +109,8 @@ class Encoder:
     def write(self, file: BinaryIO, quality: Quality, progress: Progress) -> Summary:
         """The second pass."""
         cloud, options, workers = self.cloud, self.options, self._workers
-        resolution = self._curve.resolution(quality.rate, options.cell) if self._curve else None
-        coding = with_rate(self.coding, *quality, resolution.cell_width if resolution else 0)
+        resolution = self._curve.resolution(quality.rate, options.cell, quality.fidelity) if self._curve else None
+        coding = with_rate(self.coding, quality.rate, quality.colour_rate, resolution.cell_width if resolution else 0)
         units = self._units if resolution else np.abs(cloud.source.scale_and_offset[0])
         rounding = Rounding(
             coding.roles.position, resolution.lattices if resolution else self._lattices, units.tolist()

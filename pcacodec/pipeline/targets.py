@@ -15,6 +15,7 @@ from pcacodec.summary import Summary
 from pcacodec.system.workers import Progress
 
 TRIES = 10  # a search ends as soon as one meets the target, which mostly is the third or the fourth
+MOST_FIDELITY, FIDELITY_TRIES = 4.0, 6
 USUAL_TRIES = 4  # for the progress
 LEAST_COLOUR_SHARE = 0.9  # of the bytes that are left for it, even where the whole stream is near enough with less
 
@@ -61,6 +62,8 @@ class _Finder:
         found = self._along_curve(size) if self._options.visual else self._lowest_colour(size)
         if not _is_near(found, size) or not self._options.visual:
             found = self._with_colour_up_to(found, size)
+        if found.summary.info.visual and found.summary.info.visual.cell:
+            found = self._with_cells_up_to(found, size)
         if _is_near(found, size):
             return found, []
         note = f"the stream takes only {len(found.stream):,} bytes: no better one was found within `size`"
@@ -101,6 +104,19 @@ class _Finder:
         except OutOfReachError:
             return found
         return max(found, closer, key=lambda each: len(each.stream))
+
+    def _with_cells_up_to(self, found: _Written, size: int) -> _Written:
+        """Where no colour could take the bytes that are left, the cells follow the surface more closely."""
+        low, high = 1.0, MOST_FIDELITY
+        for _ in range(FIDELITY_TRIES):
+            if _is_near(found, size):
+                break
+            fidelity = math.sqrt(low * high)
+            written = self._write(found.quality._replace(fidelity=fidelity))
+            low, high = (fidelity, high) if len(written.stream) <= size else (low, fidelity)
+            if len(found.stream) < len(written.stream) <= size:
+                found = written
+        return found
 
     def _search(
         self, goal: Goal, quality_at: Callable[[float], Quality], measure: Callable[[_Written], float]

@@ -22,6 +22,14 @@ THINNEST_SURFACE = 0.5  # of the support that a cell gets from a flat surface th
 LEAST_SHARE_KEPT = 0.55  # of a surface's support, by the cells that are chosen for it
 
 
+class Preference(NamedTuple):
+    is_scan: bool = False  # its points were rounded to the voxels, and leave gaps between them
+    fidelity: float = 1  # times what support is usually worth
+
+
+USUAL_PREFERENCE = Preference()
+
+
 class Cells(NamedTuple):
     keys: np.ndarray
     payload: bytes
@@ -29,13 +37,18 @@ class Cells(NamedTuple):
 
 
 def choose_cells(
-    occupancy: Occupancy, places: np.ndarray, width: float, history: History | None = None, is_scan: bool = False
+    occupancy: Occupancy,
+    places: np.ndarray,
+    width: float,
+    history: History | None = None,
+    preference: Preference = USUAL_PREFERENCE,
 ) -> Cells:
     """Codes cells for the voxels at (n, 3) `places`, which are in cells. A cell is `width` voxels wide."""
     candidates, support = support_of(places)
     # Voxelisers differ in how thick a surface they leave, so support counts against what is usual in this tile.
     usual = max(np.square(support).sum() / support.sum(), THINNEST_SURFACE * width**2)
-    worths = (support / usual - (EVEN_SCAN_SUPPORT if is_scan else EVEN_SUPPORT)) * np.interp(width, WIDTHS, NATS)
+    even = EVEN_SCAN_SUPPORT if preference.is_scan else EVEN_SUPPORT
+    worths = (support / usual - even) * np.interp(width, WIDTHS, NATS) * preference.fidelity
     if history is not None and history.before is not None:
         worths *= PREDICTED_WORTH
     bits = Bits()

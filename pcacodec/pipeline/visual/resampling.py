@@ -88,7 +88,7 @@ class Resampling(NamedTuple):
     ) -> Placed | None:
         voxels = keys[run_starts(keys)]
         own_voxels = voxels if isinstance(own, slice) else keys[own][run_starts(keys[own])]
-        placed = runtime.geometry_coder(coding).filled_mode().fill(grid, voxels, own_voxels, self.resolution.is_scan)
+        placed = runtime.geometry_coder(coding).filled_mode().fill(grid, voxels, own_voxels, self.resolution.preference)
         return placed if placed and len(placed.order.keys) <= tile_limit(coding.dtype.itemsize) else None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pcacodec.cloud import ChunkedCloud, find_roles
 from pcacodec.columns.lattice import Affine, Decimal
+from pcacodec.geometry.filling.cells import Preference
 from pcacodec.normals import find_normals
 from pcacodec.pipeline.survey import Survey
 from pcacodec.pipeline.visual.own_grid import OwnGrid, is_flat
@@ -50,7 +51,7 @@ class Resolution(NamedTuple):
     step: float  # between the new points, in the unit that all axes share
     lattices: tuple[Decimal | Affine, ...]  # on which they lie
     cell_width: int  # in 1 / CELL_STEPS of a step, or 0 if the points are only rounded
-    is_scan: bool  # and no solid surface of voxels
+    preference: Preference
 
     @property
     def margins(self) -> list[float]:
@@ -84,19 +85,19 @@ class Curve:
     def colour_rate(self, rate: float) -> float:
         return float(np.interp(rate, RATES, self._colour_rates))
 
-    def resolution(self, rate: float, cell: int | None) -> Resolution:
+    def resolution(self, rate: float, cell: int | None, fidelity: float = 1) -> Resolution:
         """That of a rate or, if it is given, of a cell."""
         width = cell or 2 ** float(np.interp(rate, RATES, np.log2(self._widths)))
         voxels_a_step = math.ceil(round(width, 3) / MAX_WIDE_CELL)
         cell_width = round(width / voxels_a_step * CELL_STEPS)
         if self._fills and cell_width > CELL_STEPS and (self._has_voxels or width >= LEAST_FILLED_SCAN):
-            return self._at_step(self._spacing * voxels_a_step, cell_width)
-        return self._at_step(width * (self._cell_unit if cell else self._spacing), 0)
+            return self._at_step(self._spacing * voxels_a_step, cell_width, fidelity)
+        return self._at_step(width * (self._cell_unit if cell else self._spacing), 0, fidelity)
 
-    def _at_step(self, step: float, cell_width: int) -> Resolution:
+    def _at_step(self, step: float, cell_width: int, fidelity: float) -> Resolution:
         step = step if self._has_voxels else float(f"{step:.{STEP_DIGITS}g}") or NO_STEP
         lattices = tuple(self._own.lattice(axis, step, self._has_voxels, bool(cell_width)) for axis in range(3))
-        return Resolution(step, lattices, cell_width, not self._has_voxels)
+        return Resolution(step, lattices, cell_width, Preference(not self._has_voxels, fidelity))
 
 
 def _is_sparse(spacing: Spacing, own: OwnGrid, sample: np.ndarray, dtype: np.dtype) -> bool:
