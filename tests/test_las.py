@@ -302,11 +302,16 @@ def test_laz_works_in_a_forked_child(tmp_path):
 @pytest.mark.parametrize("name", ["colour_times_256", "las_1_5"])
 def test_a_healthy_file_is_not_called_damaged_when_memory_runs_out(name):
     code = """if True:
-        import os, resource, sys
+        import contextlib, os, resource, sys
         import pcacodec.formats.las.laz
         for spare in range(0, 6 << 20, 256 << 10):
             if not os.fork():
                 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+                resource.setrlimit(resource.RLIMIT_AS, (used, used + spare))
+                ballast = []
+                with contextlib.suppress(MemoryError):  # or a small file might fit in what the heap has free
+                    while True:
+                        ballast.append(bytes(4096))
                 resource.setrlimit(resource.RLIMIT_AS, (used + spare, used + spare))
                 try:
                     pcacodec.read(sys.argv[1])
