@@ -40,7 +40,7 @@ def ranks_of(tensors, side, zoom, cell_keys, lean):
 
     def is_peak(site, axis):
         value, (before, after) = values[site], neighbours(site, axis, -8192)
-        return before < value >= after and 2 * value > before + after + least_bend // zoom**2
+        return before < value >= after and 2 * value > before + after + least_bend // zoom
 
     peak_gain, least_bend = map(int, tensors[f"fill{side}.settings"])
     peaks = {site: value for site, value in values.items() if any(is_peak(site, axis) for axis in AXES)}

@@ -60,7 +60,7 @@ class Ranking:
         gain, least_bend = np.clip(settings, 0, MOST_SETTING).astype(int).tolist()
         peaks = np.zeros(ranks.shape, np.uint8)
         for axis in range(3):
-            lines[axis].mark_peaks(ranks, LEAST_RANK, least_bend // zoom**2, peaks)
+            lines[axis].mark_peaks(ranks, LEAST_RANK, least_bend // zoom, peaks)
         sites = np.flatnonzero(peaks.view(bool))
         values = ranks.take(sites)
         ranks.put(sites, np.where(values > SURE_PEAKS[scored_side], SURE_RANK, values + gain))
