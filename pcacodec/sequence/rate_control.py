@@ -66,7 +66,7 @@ class RateControl:
         steady = self._rate_for(_both, slice(None), self._budget)
         if self._should_restart(steady):
             self.rates, self.done = _both(steady), 0
-        elif self.done < self._count and (self.done > 1 or self._sizes.keys[self.done]):
+        elif self.done < self._count and (self.done > 1 or self._late_restarts or self._sizes.keys[self.done]):
             # A key frame says too little of the predicted ones: to follow it would show as a pulse.
             self.rates = self._next_rates()
 
