@@ -5,6 +5,7 @@ quarter as many of those, so this also takes far less time. At higher rates it c
 smoothed.
 """
 
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -66,15 +67,17 @@ class _Tile:
     """What the model codes of a tile, in some way."""
 
     def __init__(self, way: int, keys: np.ndarray, rate: float, history: History | None) -> None:
-        self._way, self._smoothing = way, way * SMOOTHING_UNIT
-        if way != PLAIN:
-            self._cells = Interpolation(keys)
+        self._way, self._smoothing, self._point_keys = way, way * SMOOTHING_UNIT, keys
         if way == COARSE:
             self.keys, self.rate = self._cells.cell_keys, min(rate + RATE_GAIN, HIGHEST_RATE)
         else:
             self.keys, self.rate = keys, max(rate - RATE_LOSS * self._smoothing, LOWEST_RATE)
         if history is not None:
             history.height = int(way == COARSE)
+
+    @cached_property
+    def _cells(self) -> Interpolation:
+        return Interpolation(self._point_keys)
 
     def to_code(self, rgb: np.ndarray) -> np.ndarray:
         if self._way != COARSE:
